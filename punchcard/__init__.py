@@ -1,0 +1,1 @@
+"""Builds the prompt for each turn of a long LLM roleplay."""

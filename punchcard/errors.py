@@ -1,0 +1,73 @@
+"""Every error that Punchcard raises.
+
+PunchcardError
+├── AssetError      a card, book, preset or chat cannot be read
+├── StateError      an op, a patch or an initial state breaks a rule
+├── TemplateError   a template cannot be compiled or run
+├── BudgetError     the required messages do not fit
+├── LimitError      input is past a stated limit
+├── NotFoundError   no such session, turn, actor, memory or named asset
+├── ConflictError   the head moved, or an id is taken
+├── StoreError      the database cannot be opened, read or written
+└── UsageError      an argument is wrong, or an extra is not installed
+"""
+
+
+class PunchcardError(Exception):
+    """The root of the tree."""
+
+
+class AssetError(PunchcardError):
+    """Prints as ``file: field: cause``, leaving out what is not known."""
+
+    def __init__(self, cause: str, *, file: str = "", field: str = "") -> None:
+        super().__init__(": ".join(part for part in (file, field, cause) if part))
+        self.cause, self.file, self.field = cause, file, field
+
+
+class StateError(PunchcardError):
+    """``code`` is one of a closed list; ``path`` is the pointer or patch key at fault."""
+
+    def __init__(self, cause: str, *, code: str = "invalid_state", path: str = "") -> None:
+        super().__init__(f"{path}: {cause} ({code})" if path else f"{cause} ({code})")
+        self.cause, self.code, self.path = cause, code, path
+
+
+class TemplateError(PunchcardError):
+    """Prints as ``file:line: cause``."""
+
+    def __init__(self, cause: str, *, file: str = "<template>", line: int | None = None) -> None:
+        super().__init__(f"{file}:{line}: {cause}" if line else f"{file}: {cause}")
+        self.cause, self.file, self.line = cause, file, line
+
+
+class BudgetError(PunchcardError):
+    """Says what did not fit, and by how much."""
+
+
+class LimitError(PunchcardError):
+    """``limit`` is the name of the field of ``Limits`` that was passed."""
+
+    def __init__(self, cause: str, *, limit: str = "") -> None:
+        super().__init__(f"{cause} (limit: {limit})" if limit else cause)
+        self.cause, self.limit = cause, limit
+
+
+class NotFoundError(PunchcardError):
+    """Something hidden from an actor is reported just like something that does not exist."""
+
+
+class ConflictError(PunchcardError):
+    """Nothing was written. Read the head again, then retry."""
+
+
+class StoreError(PunchcardError):
+    """The write that raised it was not acknowledged, and earlier ones are intact."""
+
+
+class UsageError(PunchcardError, ValueError):
+    """Says what is accepted, or what to install."""
+
+    @classmethod
+    def missing_extra(cls, extra: str, purpose: str) -> "UsageError":
+        return cls(f"{purpose} needs the '{extra}' extra: run pip install '.[{extra}]' in Punchcard's folder")

@@ -1,0 +1,33 @@
+"""Every stated limit."""
+
+from dataclasses import dataclass
+
+from .errors import LimitError
+
+MB = 1024 * 1024
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Limits:
+    """What input may cost. Raise one with ``punchcard.open(limits=Limits(render_seconds=5))``."""
+
+    asset_bytes: int = 64 * MB
+    asset_depth: int = 64
+    lore_entries: int = 100_000
+    message_bytes: int = MB
+    reply_commands: int = 1_000
+    state_nodes: int = 100_000
+    state_depth: int = 64
+    render_seconds: float = 2.0
+    render_bytes: int = 16 * MB
+    template_bytes: int = MB
+    request_bytes: int = 64 * MB
+
+    def check(self, limit: str, amount: float, what: str) -> None:
+        """Raise a ``LimitError`` about ``what`` if ``amount`` is past the field named ``limit``."""
+        allowed = getattr(self, limit)
+        if amount > allowed:
+            raise LimitError(f"{what} is past the limit of {allowed:,}", limit=limit)
+
+
+DEFAULT_LIMITS = Limits()

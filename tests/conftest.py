@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import punchcard
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=50, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("thorough", settings.get_profile("quick"), derandomize=False, max_examples=2000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture
+def runtime():
+    with punchcard.open(embedder=None) as runtime:
+        yield runtime
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of other people's files, which is kept beside the project and never in it."""
+    folder = Path(__file__).parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("other people's files are not part of the project, and ../shared is absent")
+    return folder
