@@ -1,0 +1,216 @@
+"""Files, bytes and mappings to plain JSON values, within the limits."""
+
+import json
+import math
+import re
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from ..errors import AssetError, LimitError
+from ..limits import Limits
+from ..yaml12 import YamlError, load_yaml
+from .encoding import decode_text
+
+__all__ = ["Document", "decode_text", "open_file", "parse_document", "parse_json", "read_bytes"]
+
+_JSON_START = re.compile(r"""\s*(?://|/\*|\{\s*["'/]|\[\s*[\[{"'/])""")
+_BRACKET_START = re.compile(r"\s*[\[{]")
+_FENCE = re.compile(r"\s*```[\w]*[ \t]*\r?\n")
+_BYTES_PER_YAML_NODE = 64
+
+
+@dataclass(frozen=True)
+class Document:
+    data: object
+    file: str
+    warnings: tuple[str, ...]
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[BinaryIO]:
+    """Open for reading. A failure, then or later, is an ``AssetError`` that names the file."""
+    try:
+        mode = path.stat().st_mode
+    except FileNotFoundError:
+        raise AssetError("no such file", file=str(path)) from None
+    except (OSError, ValueError) as error:
+        raise _unreadable(path, error) from None
+    if stat.S_ISDIR(mode):
+        raise AssetError("is a folder, not a file", file=str(path))
+    try:
+        with path.open("rb") as stream:
+            yield stream
+    except OSError as error:
+        raise _unreadable(path, error) from None
+
+
+def _unreadable(path: Path, error: Exception) -> AssetError:
+    return AssetError(f"cannot be read: {getattr(error, 'strerror', None) or error}", file=str(path))
+
+
+def read_bytes(path: Path, limits: Limits) -> bytes:
+    with open_file(path) as stream:
+        size = path.stat().st_size
+        limits.check("asset_bytes", size, f"{path}: its size in bytes")
+        raw = stream.read(size + 1)
+        if len(raw) > size:  # a pipe has no size
+            raw += stream.read(limits.asset_bytes - size)
+    limits.check("asset_bytes", len(raw), f"{path}: its size in bytes")
+    return raw
+
+
+def parse_document(
+    source: Path | bytes | Mapping[str, Any] | list[Any], limits: Limits, *, file: str = ""
+) -> Document:
+    """Read JSON, JSON5 or YAML 1.2, told apart by content. The result shares no container with ``source``."""
+    warnings: list[str] = []
+    if isinstance(source, Path):
+        file, source = file or str(source), read_bytes(source, limits)
+    if isinstance(source, bytes | bytearray | memoryview):
+        file = file or "<bytes>"
+        limits.check("asset_bytes", len(source), f"{file}: its size in bytes")
+        text, warnings = decode_text(bytes(source), file)
+        data = _parse_text(text, file, limits, warnings)
+    else:
+        file = file or "<mapping>"
+        data = _Copier(file, limits, warnings).copy(source, ())
+    return Document(data, file, tuple(dict.fromkeys(warnings)))
+
+
+def _parse_text(text: str, file: str, limits: Limits, warnings: list[str]) -> Any:
+    text = text.rstrip("\0\x1a")
+    if (fence := _FENCE.match(text)) and text.rstrip().endswith("\n```"):
+        text = "\n" * fence[0].count("\n") + text.rstrip()[fence.end() : -3]
+        warnings.append("the Markdown code fence around the file was ignored")
+    if not text.strip():
+        raise AssetError("is empty", file=file)
+    if _JSON_START.match(text):
+        return parse_json(text, file, limits, warnings)
+    if _BRACKET_START.match(text):
+        try:
+            return parse_json(text, file, limits, warnings)
+        except AssetError as not_json:
+            try:
+                return _parse_yaml(text, file, limits)
+            except AssetError:
+                raise not_json from None
+    return _parse_yaml(text, file, limits)
+
+
+def _parse_yaml(text: str, file: str, limits: Limits) -> Any:
+    max_nodes = max(limits.asset_bytes // _BYTES_PER_YAML_NODE, len(text))
+    try:
+        return load_yaml(text, max_nodes=max_nodes, max_depth=limits.asset_depth)
+    except YamlError as error:
+        if error.limit:
+            limit = "asset_depth" if error.limit == "depth" else "asset_bytes"
+            raise LimitError(f"{file}: {error}", limit=limit) from None
+        place = f"line {error.line}" if error.line else ""
+        raise AssetError(f"is not valid YAML: {error.cause}", file=file, field=place) from None
+
+
+def parse_json(text: str, file: str, limits: Limits, warnings: list[str], *, first_line: int = 1) -> Any:
+    """Strict JSON, or else JSON5 with a warning."""
+
+    def finite(literal: str) -> float | None:
+        if math.isfinite(number := float(literal)):
+            return number
+        warnings.append(f"{literal[:20]} is not a JSON number, and was read as null")
+        return None
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(mapping := dict(pairs)) < len(pairs):
+            seen: set[str] = set()
+            key = next(key for key, _ in pairs if key in seen or seen.add(key))  # type: ignore[func-returns-value]
+            warnings.append(f"the key {key[:60]!r} appears twice in one object; the last value was kept")
+        return mapping
+
+    try:
+        data = json.loads(
+            text, strict=False, parse_float=finite, parse_constant=finite, object_pairs_hook=unique
+        )
+    except RecursionError:
+        raise _too_deep(file, limits) from None
+    except json.JSONDecodeError as error:
+        data = _Copier(file, limits, warnings).copy(_parse_json5(text, error, file, limits, first_line), ())
+        warnings.append(f"line {error.lineno + first_line - 1}: is not strict JSON, and was read as JSON5")
+        return data
+    except ValueError:
+        raise AssetError("holds a number with thousands of digits", file=file) from None
+    _check_depth(data, file, limits)
+    return data
+
+
+def _parse_json5(text: str, strict: json.JSONDecodeError, file: str, limits: Limits, first_line: int) -> Any:
+    import pyjson5
+
+    try:
+        return pyjson5.decode(text, maxdepth=limits.asset_depth + 1)
+    except (pyjson5.Json5NestingTooDeep, RecursionError):
+        raise _too_deep(file, limits) from None
+    except pyjson5.Json5EOF:
+        position, cause = len(text.rstrip()), "the JSON is cut off: the file ends before its last bracket"
+    except (pyjson5.Json5Exception, ValueError) as error:
+        near = re.search(r"near (\d+)", getattr(error, "message", "") or "")
+        position = max(strict.pos, int(near[1]) - 1 if near else 0)
+        cause = f"is not valid JSON near {text[max(position - 15, 0) : position + 15]!r}"
+        if position <= strict.pos + 1:
+            cause += f" ({strict.msg[0].lower()}{strict.msg[1:].removesuffix(' starting at')})"
+    raise AssetError(cause, file=file, field=f"line {text.count(chr(10), 0, position) + first_line}")
+
+
+def _check_depth(data: Any, file: str, limits: Limits) -> None:
+    level = [data] if type(data) in (dict, list) else []
+    for _ in range(limits.asset_depth):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return
+    raise _too_deep(file, limits)
+
+
+def _too_deep(file: str, limits: Limits) -> LimitError:
+    return LimitError(f"{file}: is nested more than {limits.asset_depth} levels deep", limit="asset_depth")
+
+
+class _Copier:
+    """Holds Python values to the rules and limits of a file."""
+
+    def __init__(self, file: str, limits: Limits, warnings: list[str]) -> None:
+        self._file, self._limits, self._warnings = file, limits, warnings
+        self._size = 0
+
+    def copy(self, value: Any, path: tuple[object, ...]) -> Any:
+        self._size += len(value) + 2 if isinstance(value, str) else 2
+        if self._size > self._limits.asset_bytes:
+            self._limits.check("asset_bytes", self._size, f"{self._file}: its size in bytes")
+        if value is None or isinstance(value, str | int):
+            return value
+        if isinstance(value, float):
+            if math.isfinite(value):
+                return value
+            self._warnings.append(f"{_dotted(path)}: {value} is not a JSON number, and was read as null")
+            return None
+        if isinstance(value, date):
+            return value.isoformat()
+        if not isinstance(value, Mapping | list | tuple):
+            cause = f"is a Python {type(value).__name__}, which JSON cannot hold"
+            raise AssetError(cause, file=self._file, field=_dotted(path))
+        if len(path) >= self._limits.asset_depth:
+            raise _too_deep(self._file, self._limits)
+        if isinstance(value, Mapping):
+            return {self.copy(str(key), path): self.copy(item, (*path, key)) for key, item in value.items()}
+        return [self.copy(item, (*path, index)) for index, item in enumerate(value)]
+
+
+def _dotted(path: tuple[object, ...]) -> str:
+    return ".".join(map(str, path))
