@@ -18,6 +18,7 @@ _CONSTANTS = {
 _INTEGER = re.compile(r"[-+]?[0-9]{1,300}|(0o[0-7]{1,300}|0x[0-9a-fA-F]{1,250})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
+_CORE_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map)")
 _CHARACTERS_PER_NODE = 64
 
 # To YAML an unquoted {{char}} is a mapping used as a key, which no author means. The braces are
@@ -143,6 +144,7 @@ class _Builder:
                     event, f"*{event.anchor} names no anchor: put quotes around text that starts with *"
                 )
             return self._copy(self._anchors[event.anchor], event, depth)
+        _check_tag(event)
         self._charge(event, 1, depth - (kind == "ScalarEvent"))
         if kind == "ScalarEvent":
             value = (
@@ -174,6 +176,7 @@ class _Builder:
 
     def _key(self, event: Any, depth: int) -> str:
         if type(event).__name__ == "ScalarEvent":
+            _check_tag(event)
             if event.anchor:
                 self._anchors[event.anchor] = self._text(event)
             return self._text(event)
@@ -208,6 +211,11 @@ class _Builder:
             raise _at(event, f"holds more than {self._max_nodes:,} values", "nodes")
         if depth > self._max_depth:
             raise _at(event, f"is nested more than {self._max_depth} levels deep", "depth")
+
+
+def _check_tag(event: Any) -> None:
+    if event.tag and not _CORE_TAG.fullmatch(event.tag):
+        raise _at(event, f"the tag {event.tag} is not allowed: put quotes around text that starts with !")
 
 
 def _at(event: Any, cause: str, limit: Literal["nodes", "depth", ""] = "") -> YamlError:

@@ -11,7 +11,17 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
-_LEGACY = ["gb18030", "cp932", "cp950", "cp949", "cp1252", "cp1251"]
+# A card is mostly ASCII syntax and English, so general detectors take its few Chinese words for
+# Korean or Latin. These patterns match the bytes of each encoding's everyday words instead.
+_EVERYDAY = {
+    "gb18030": rb"(?<![A-Za-z])(?:[\xa1-\xa5\xb0-\xd7][\xa1-\xfe])+",
+    "cp949": rb"(?<![A-Za-z])(?:[\xa1-\xa3\xb0-\xc8][\xa1-\xfe])+",
+    "cp932": rb"(?<![A-Za-z])(?:[\x81-\x83\x88-\x98][\x40-\xfc]){2,}",
+    "cp950": rb"(?<![A-Za-z])(?:[\xa1-\xc6][\x40-\xfe]){2,}",
+    "cp1252": rb"(?<![\x80-\xff])(?:[\x80-\xff]|[\x80-\xbf]{2}|(?<=[a-z])[\x80-\xff]{2})(?![\x80-\xff])",
+    "cp1251": rb"(?<![A-Za-z\xc0-\xff])[\xc0-\xff][\xe0-\xff\xb8]*(?![A-Za-z\xc0-\xff])",
+}
+_ASCII = bytes(range(128))
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 _SAMPLE_BYTES = 1 << 16
@@ -77,7 +87,25 @@ def _is_mostly_utf8(raw: bytes) -> bool:
 
 
 def _legacy_encoding(raw: bytes) -> str | None:
+    start = max(len(raw) - len(raw.lstrip(_ASCII)) - 1, 0)
+    sample = raw[start : start + _SAMPLE_BYTES]
+    shares = {encoding: _everyday_share(sample, encoding) for encoding in _EVERYDAY}
+    # All Hangul is valid GBK too, but ten Chinese characters are hardly ever all Hangul.
+    if shares["cp949"] >= shares["gb18030"] and len(sample.translate(None, _ASCII)) >= 20:
+        del shares["gb18030"]
+    best = max(shares, key=shares.__getitem__)
+    if shares[best] >= 0.5:
+        return best
     from charset_normalizer import from_bytes
 
-    best = from_bytes(raw, cp_isolation=_LEGACY).best()
-    return best.encoding if best else None
+    guess = from_bytes(raw, cp_isolation=list(_EVERYDAY)).best()
+    return guess.encoding if guess else None
+
+
+def _everyday_share(sample: bytes, encoding: str) -> float:
+    try:
+        _decode(sample, encoding, "strict")
+    except UnicodeDecodeError:
+        return 0.0
+    everyday = b"".join(re.findall(_EVERYDAY[encoding], sample))
+    return len(everyday.translate(None, _ASCII)) / len(sample.translate(None, _ASCII))

@@ -16,7 +16,16 @@ from ..limits import Limits
 from ..yaml12 import YamlError, load_yaml
 from .encoding import decode_text
 
-__all__ = ["Document", "decode_text", "open_file", "parse_document", "parse_json", "read_bytes"]
+__all__ = [
+    "Document",
+    "decode_text",
+    "describe",
+    "encode_json",
+    "open_file",
+    "parse_document",
+    "parse_json",
+    "read_bytes",
+]
 
 _JSON_START = re.compile(r"""\s*(?://|/\*|\{\s*["'/]|\[\s*[\[{"'/])""")
 _BRACKET_START = re.compile(r"\s*[\[{]")
@@ -53,15 +62,29 @@ def _unreadable(path: Path, error: Exception) -> AssetError:
     return AssetError(f"cannot be read: {getattr(error, 'strerror', None) or error}", file=str(path))
 
 
-def read_bytes(path: Path, limits: Limits) -> bytes:
+def read_bytes(path: Path, limits: Limits, *, limit: str = "asset_bytes") -> bytes:
     with open_file(path) as stream:
         size = path.stat().st_size
-        limits.check("asset_bytes", size, f"{path}: its size in bytes")
+        limits.check(limit, size, f"{path}: its size in bytes")
         raw = stream.read(size + 1)
         if len(raw) > size:  # a pipe has no size
-            raw += stream.read(limits.asset_bytes - size)
-    limits.check("asset_bytes", len(raw), f"{path}: its size in bytes")
+            raw += stream.read(getattr(limits, limit) - size)
+    limits.check(limit, len(raw), f"{path}: its size in bytes")
     return raw
+
+
+def encode_json(value: object, *, indent: int | None = None) -> bytes:
+    """UTF-8, in which a lone surrogate becomes its JSON escape."""
+    text = json.dumps(value, ensure_ascii=False, indent=indent, separators=None if indent else (",", ":"))
+    return text.encode("utf-8", "backslashreplace")
+
+
+def describe(value: object) -> str:
+    """A wrong value in a few words, for an error or a warning."""
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "a list"
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 40 else f"{text[:40]}…"
 
 
 def parse_document(
