@@ -1,0 +1,27 @@
+"""The state layer: the tree, its rules, patches, and the updates in replies. Pure, with no I/O."""
+
+from .nodes import LorePatches, Node, entity_node, lore_patches, patched_note, plain_node, state_node
+from .oplog import replay, replay_all
+from .paths import parse_path
+from .scanner import display_text
+from .story import NO_PATCHES, Change, Outcome, Rejection, Scope, StoryData
+
+__all__ = [
+    "NO_PATCHES",
+    "Change",
+    "LorePatches",
+    "Node",
+    "Outcome",
+    "Rejection",
+    "Scope",
+    "StoryData",
+    "display_text",
+    "entity_node",
+    "lore_patches",
+    "parse_path",
+    "patched_note",
+    "plain_node",
+    "replay",
+    "replay_all",
+    "state_node",
+]
