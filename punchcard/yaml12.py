@@ -19,6 +19,7 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,300}|(0o[0-7]{1,300}|0x[0-9a-fA-F]{1,250})"
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _CORE_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map)")
+_LOOKALIKE = re.compile(r"^[ -]*\w+(?::[\xa0\u3000]|：)", re.MULTILINE)
 _CHARACTERS_PER_NODE = 64
 
 # To YAML an unquoted {{char}} is a mapping used as a key, which no author means. The braces are
@@ -110,7 +111,10 @@ def _resolve(text: str) -> Any:
 def _explain(error: Exception, text: str) -> YamlError:
     if mark := getattr(error, "problem_mark", None):
         cause = ", ".join(filter(None, (getattr(error, "context", ""), getattr(error, "problem", ""))))
-        if "mapping values are not allowed" in cause:
+        nearby = "\n".join(text.split("\n", mark.line + 1)[max(mark.line - 1, 0) : mark.line + 1])
+        if _LOOKALIKE.search(nearby):
+            cause = "a key here or on the line above has a full-width colon or a no-break space: use ': '"
+        elif "mapping values are not allowed" in cause:
             cause += ": put quotes around text that holds a colon"
         elif "'\\t'" in cause:
             cause += ": indent with spaces, not tabs"

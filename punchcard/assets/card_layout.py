@@ -120,9 +120,10 @@ def _sort(fields: dict[str, Any], prefix: str, warnings: list[str]) -> Layout:
     layout = Layout()
     spare = {key: value for key, value in fields.items() if key not in ("spec", "spec_version")}
     spellings = {_plain(key): key for key in spare if key not in _ALIASES}
-    for name, aliases in _ALIASES.items():
+    for name in _ALIASES:
         if (value := spare.pop(name, None)) is not None:
             layout.known[name], layout.places[name] = value, prefix + name
+    for name, aliases in _ALIASES.items():
         for alias in (name, *aliases):
             key = spellings.get(_plain(alias), "")
             if key and _fills(layout, name, spare.get(key)):

@@ -12,7 +12,7 @@ from ..limits import Limits
 from .card_values import read_depth, read_role
 from .chat import Chat, ChatMessage, Swipe
 from .dates import parse_date
-from .files import decode_text, describe, parse_json, read_bytes
+from .files import decode_text, describe, parse_json, read_bytes, unwrap_text
 
 _HEADER_KEYS = ("chat_metadata", "user_name", "character_name", "character_names")
 _NOTE_KEYS = ("note_prompt", "note_depth", "note_role", "note_position", "note_interval")
@@ -32,7 +32,7 @@ def read_chat(source: Path | bytes, limits: Limits) -> Chat:
     raw = read_bytes(source, limits, limit="save_bytes") if isinstance(source, Path) else source
     limits.check("save_bytes", len(raw), f"{file}: its size in bytes")
     text, warnings = decode_text(raw, file)
-    return _Reader(file, limits, warnings).read(text.rstrip("\0\x1a"))
+    return _Reader(file, limits, warnings).read(unwrap_text(text, warnings))
 
 
 class _Reader:
@@ -65,7 +65,8 @@ class _Reader:
             return
         lines = _LINE_BREAK.split(text.rstrip())
         for number, line in enumerate(lines, 1):
-            if not (line := line.strip().lstrip("\ufeff")):
+            line = line.strip().lstrip("\ufeff")
+            if not line or line.startswith("//"):
                 continue
             try:
                 yield (

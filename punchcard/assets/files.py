@@ -25,6 +25,7 @@ __all__ = [
     "parse_document",
     "parse_json",
     "read_bytes",
+    "unwrap_text",
 ]
 
 _JSON_START = re.compile(r"""\s*(?://|/\*|\{\s*["'/]|\[\s*[\[{"'/])""")
@@ -105,11 +106,17 @@ def parse_document(
     return Document(data, file, tuple(dict.fromkeys(warnings)))
 
 
-def _parse_text(text: str, file: str, limits: Limits, warnings: list[str]) -> Any:
+def unwrap_text(text: str, warnings: list[str]) -> str:
+    """Without end-of-file padding, and without the fence that comes with text copied from a model."""
     text = text.rstrip("\0\x1a")
     if (fence := _FENCE.match(text)) and text.rstrip().endswith("\n```"):
         text = "\n" * fence[0].count("\n") + text.rstrip()[fence.end() : -3]
         warnings.append("the Markdown code fence around the file was ignored")
+    return text
+
+
+def _parse_text(text: str, file: str, limits: Limits, warnings: list[str]) -> Any:
+    text = unwrap_text(text, warnings)
     if not text.strip():
         raise AssetError("is empty", file=file)
     if _JSON_START.match(text):

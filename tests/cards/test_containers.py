@@ -89,9 +89,9 @@ def test_a_card_past_the_size_limit_is_refused_before_it_is_read(tmp_path):
 
 def test_a_compressed_chunk_stops_unpacking_at_the_limit():
     source = png("zTXt", chara="A" * 8 * MB)
-    with punchcard.open(embedder=None, limits=punchcard.Limits(asset_bytes=100_000)) as runtime:
-        with using_under(4), pytest.raises(LimitError, match="chara chunk"):
-            runtime.create_session(source)
+    runtime = punchcard.open(embedder=None, limits=punchcard.Limits(asset_bytes=100_000))
+    with runtime, using_under(4), pytest.raises(LimitError, match="chara chunk"):
+        runtime.create_session(source)
 
 
 @pytest.mark.parametrize(

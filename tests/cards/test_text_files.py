@@ -90,6 +90,7 @@ def test_yaml_anchors_and_merges_work():
         ('{"name": "A"\n "tags": []}', "line 2: is not valid JSON"),
         ("name: A\nscenario: Time: noon", "line 2: .*quotes around text that holds a colon"),
         ("name: A\nfirst_mes: *waves*", r"line 2: .*starts with \*"),
+        ("name:\xa0A\nscenario: B", "line 2: .*no-break space"),
         ("name: A\nname: B", "line 2: .*appears twice"),
         ("name: !!python/name:builtins.len", "line 1: .*tag .* is not allowed"),
         ("name: A\n---\nname: B", "line 2: .*second document"),
