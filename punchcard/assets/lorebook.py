@@ -1,0 +1,139 @@
+"""Reads a lorebook in any known format."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..limits import Limits
+from . import lorebook_formats as formats
+from . import lorebook_values as read
+from .card_file import card_document
+from .frozen import freeze
+from .lorebook_entry import Repairs, entry_values
+from .lorebook_export import to_card_book, to_world_info
+from .lorebook_model import Entry, Lorebook, dump_lorebook, restore_lorebook
+from .lorebook_values import spelling
+
+__all__ = [
+    "Entry",
+    "Lorebook",
+    "dump_lorebook",
+    "read_embedded_book",
+    "read_lorebook",
+    "restore_lorebook",
+    "to_card_book",
+    "to_world_info",
+]
+
+_TITLES = {"name": ("name", read.text), "description": ("description", read.text)}
+_SETTINGS = {
+    "scandepth": ("scan_depth", read.count),
+    "tokenbudget": ("token_budget", read.count),
+    "recursivescanning": ("recursive_scanning", read.flag),
+}
+
+
+def read_lorebook(source: Path | bytes | Mapping[str, Any] | list[Any], limits: Limits) -> Lorebook:
+    """A card gives its book. A book with no name of its own takes its file's."""
+    document = card_document({"entries": source} if isinstance(source, list) else source, limits)
+    repairs = Repairs(document.file)
+    data, prefix = _unwrap(document.data)
+    values = _book_values(data, prefix, repairs, limits)
+    if not values.get("name") and isinstance(source, Path):
+        values["name"] = source.stem
+    return Lorebook.model_construct(**values, warnings=(*document.warnings, *repairs.warnings()))
+
+
+def read_embedded_book(data: object, *, file: str, limits: Limits) -> Lorebook:
+    """Read a card's ``character_book``, which is plain JSON already."""
+    repairs = Repairs(file)
+    if isinstance(data, dict) and not any(spelling(key) == "entries" for key in data):
+        data = {**data, "entries": []}
+    values = _book_values(data, "character_book.", repairs, limits)
+    return Lorebook.model_construct(**values, warnings=repairs.warnings())
+
+
+def _unwrap(data: object) -> tuple[object, str]:
+    """Find the book inside a V3 lorebook file or a card's JSON, and say where it was."""
+    prefix = ""
+    for wrapper in ("data", "character_book"):
+        if isinstance(data, dict) and "entries" not in data and isinstance(data.get(wrapper), dict):
+            data, prefix = data[wrapper], f"{prefix}{wrapper}."
+    return data, prefix
+
+
+def _book_values(data: object, prefix: str, repairs: Repairs, limits: Limits) -> dict[str, Any]:
+    book = dict(data) if isinstance(data, dict) else {"entries": data} if isinstance(data, list) else {}
+    key = next(
+        (key for key in book if spelling(key) == "entries"), "data" if book.get("type") == "risu" else ""
+    )
+    if not key or key not in book:
+        raise repairs.error(prefix.rstrip("."), "this is not a lorebook: it has no 'entries'")
+    rows = book.pop(key)
+    if not isinstance(rows, dict | list | None):
+        raise repairs.error(prefix + key, "must be a list or an object of entries")
+    rows = rows or []
+    limits.check("lore_entries", len(rows), f"{repairs.file or 'a lorebook'}: the number of entries")
+    adjust = formats.detect(book, in_card=bool(prefix))
+    entries = _entries(rows, adjust, prefix + key, repairs)
+    # SillyTavern ignores a World Info file's own scan settings, so its authors never saw them act.
+    world_info = isinstance(rows, dict) and not prefix and any(key.isdecimal() for key in rows)
+    return {
+        "entries": entries,
+        **_header(book, _TITLES if world_info else _TITLES | _SETTINGS, prefix, repairs),
+    }
+
+
+def _header(
+    book: Mapping[str, Any], known: Mapping[str, Any], prefix: str, repairs: Repairs
+) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    unknown = {}
+    for key, value in book.items():
+        if spelling(key) in known:
+            name, reader = known[spelling(key)]
+            checked = repairs.read(reader, value, prefix + key)
+            # Editors write 0 for a depth or a budget that was never set.
+            if checked or checked is False:
+                values[name] = checked
+        elif key == "extensions":
+            values["extensions"] = freeze(value if isinstance(value, dict) else {})
+        elif key != "originalData":  # A stale copy of the whole book, which may hold deleted secrets.
+            unknown[key] = value
+    return {**values, "unknown": freeze(unknown)}
+
+
+def _entries(
+    rows: dict[str, Any] | list[Any], adjust: formats.Format, field: str, repairs: Repairs
+) -> tuple[Entry, ...]:
+    found: list[tuple[str, dict[str, Any]]] = []
+    labelled: Iterable[tuple[Any, Any]] = rows.items() if isinstance(rows, dict) else enumerate(rows)
+    for index, (label, raw) in enumerate(labelled):
+        where, label = f"{field}[{label}]", read.identifier(label)
+        if raw is None:
+            repairs.warn(where, "is empty, so it is left out")
+            continue
+        if isinstance(label, str) and isinstance(raw, str):
+            raw = {"content": raw}
+        if not isinstance(raw, dict):
+            raise repairs.error(where, "an entry must be an object, with 'keys' and 'content'")
+        values = entry_values(raw, where, repairs)
+        if isinstance(label, str) and not formats.is_world_info(raw):
+            values = {"name": label, "keys": (label,), **values}
+        adjust(values, raw)
+        if values.get("uid", "") == "":
+            values["uid"] = label if isinstance(label, int) else index
+        found.append((where, values))
+    _make_ids_unique(found, repairs)
+    return tuple([Entry.of(values) for _, values in found])
+
+
+def _make_ids_unique(found: list[tuple[str, dict[str, Any]]], repairs: Repairs) -> None:
+    spare = max((values["uid"] for _, values in found if isinstance(values["uid"], int)), default=-1)
+    taken = set()
+    for where, values in found:
+        if values["uid"] in taken:
+            spare += 1
+            repairs.warn(where, f"the id {values['uid']!r} is taken, so this entry is now {spare}")
+            values["uid"] = spare
+        taken.add(values["uid"])

@@ -1,0 +1,225 @@
+"""The scan: passes over the candidates, until none has a reason to follow."""
+
+from collections.abc import Iterator, Sequence
+
+from ..assets.lore_settings import MAX_SCAN_DEPTH, LoreSettings
+from . import rules
+from .book import CompiledBook
+from .budget import Budget
+from .decisions import Decisions, LoreDecision, Verdict, decide
+from .groups import Groups
+from .host import LoreHost
+from .meaning import closest
+from .patched import Patches
+from .result import Scan
+from .shelves import Item, Shelves
+from .text import ScanText
+from .timers import Stored, Timers
+
+_FIRST, _RECURSION, _DEEPER = "first", "recursion", "deeper"
+_CANDIDATE_CODES = frozenset({"key", "constant", "decorator", "sticky", "meaning"})
+_NOT_REACHED = frozenset({"no_match", "awaits_recursion", "excludes_recursion"})
+
+
+def scan(
+    books: Sequence[tuple[CompiledBook, bool]],
+    settings: LoreSettings,
+    patches: Patches,
+    timers: Stored | None,
+    host: LoreHost,
+) -> Scan:
+    """Each book comes with whether it is a card's own. ``timers`` is the last stored ``Scan.timers``."""
+    return _Scanner(Shelves(books, patches, host), settings, {} if timers is None else timers, host).run()
+
+
+class _Scanner:
+    """Looks only at entries that something woke: a key in the text, a timer, or being constant."""
+
+    def __init__(self, shelves: Shelves, settings: LoreSettings, timers: Stored, host: LoreHost) -> None:
+        self._shelves, self._settings, self._host = shelves, settings, host
+        self._timers = Timers(timers, host.actor, host.length, shelves)
+        self._budget = Budget(settings, host.budget)
+        self._warnings = list(shelves.warnings)
+        self._waiting: dict[Item, tuple[object, ...]] = {}
+        self._verdicts: dict[Item, Verdict] = {}
+        self._admitted: dict[Item, str] = {}
+        self._tokens: dict[Item, int] = {}
+        self._filled_groups: set[str] = set()
+        self._levels = self._delay_levels()
+        self._level = self._levels.pop() if self._levels else 0
+        self._text = ScanText(shelves, settings, host, self._wake_slot)
+        for shelf, index in enumerate(shelves.indexes):
+            for slot in index.always:
+                self._wake_slot(shelf, slot)
+        self._close = self._by_meaning() if settings.vectors else {}
+        for item in (*self._timers.sticky, *self._close):
+            self._wake(item)
+
+    def run(self) -> Scan:
+        kind: str | None = _FIRST
+        passes = 0
+        while kind and not 0 < self._settings.max_recursion_steps <= passes:
+            passes += 1
+            self._text.with_lore = kind != _DEEPER
+            passed = self._admit(self._candidates(self._level if kind == _RECURSION else None))
+            if kind := self._next_pass(kind, passed):
+                self._text.add_lore(passed)
+                self._budget.end_pass()
+        self._warn_of_drops()
+        return Scan(
+            self._admitted, self._timers.after(self._admitted), Decisions(self._explain), self._warnings
+        )
+
+    def _wake_slot(self, shelf: int, slot: int) -> None:
+        if item := self._shelves.item(shelf, slot):
+            self._wake(item)
+
+    def _wake(self, item: Item) -> None:
+        if item in self._waiting or item in self._verdicts:
+            return
+        if bar := self._bar(item):
+            self._verdicts[item] = bar
+        else:
+            self._waiting[item] = self._rank(item)
+
+    def _bar(self, item: Item) -> Verdict | None:
+        bar, condition = rules.standing_bar(item, self._timers, self._host), item.entry.condition
+        if not bar and condition and not self._host.holds(condition):
+            return Verdict("condition", condition)
+        return bar
+
+    def _rank(self, item: Item) -> tuple[object, ...]:
+        """Sticky entries first, then by the strategy, by order, by book and by id."""
+        strategy, is_cards, uid = self._settings.character_strategy, item.volume.is_cards, item.entry.uid
+        tier = bool(strategy) and is_cards == (strategy == 2)
+        by_id = (False, uid) if isinstance(uid, int) else (True, item.place[1])
+        return (item not in self._timers.sticky, tier, -item.entry.order, is_cards, item.place[0], *by_id)
+
+    def _delay_levels(self) -> list[int]:
+        """Highest first. A disabled entry's level counts, as it does in SillyTavern."""
+        levels = {
+            level
+            for shelf, index in enumerate(self._shelves.indexes)
+            for level, slots in index.levels.items()
+            if any(self._shelves.item(shelf, slot) for slot in slots)
+        }
+        return sorted(levels, reverse=True)
+
+    def _by_meaning(self) -> dict[Item, Verdict]:
+        items = [
+            item
+            for shelf, index in enumerate(self._shelves.indexes)
+            for slot in index.vectorized
+            if (item := self._shelves.item(shelf, slot)) and item.body and not self._bar(item)
+        ]
+        scores = closest(items, self._settings, self._host)
+        if scores is None:
+            self._warnings.append(
+                "lore.vectors is on, but there is no embedder, so only keys activate entries"
+            )
+        return {item: Verdict("meaning", score) for item, score in scores or ()}
+
+    def _candidates(self, level: int | None) -> list[Item]:
+        candidates = []
+        for item in sorted(self._waiting, key=self._waiting.__getitem__):
+            self._host.meter.tick()
+            bar = None if item in self._timers.sticky else rules.recursion_bar(item, level, self._settings)
+            verdict = (
+                bar
+                or rules.without_keys(item, self._timers)
+                or self._close.get(item)
+                or rules.by_keys(item, self._text)
+            )
+            if verdict.code in _CANDIDATE_CODES:
+                candidates.append(item)
+            # An entry that got further in an earlier pass keeps that reason.
+            earlier = self._verdicts.get(item)
+            if verdict.code not in _NOT_REACHED or earlier is None or earlier.code in _NOT_REACHED:
+                self._verdicts[item] = verdict
+        if any(item.entry.group for item in candidates):
+            groups = Groups(self._text, self._timers, self._settings, self._host.rng)
+            losers = groups.losers(candidates, self._filled_groups)
+            for item, verdict in losers.items():
+                self._refuse(item, verdict)
+            return [item for item in candidates if item not in losers]
+        return candidates
+
+    def _admit(self, candidates: list[Item]) -> list[tuple[Item, str]]:
+        """Returns the texts for later passes, which as in SillyTavern include those that overflowed."""
+        passed = []
+        for item in candidates:
+            entry, content = item.entry, item.body
+            refusal = self._budget.closed_to(item)
+            if not refusal and not self._rolls(item):
+                refusal = Verdict("probability", entry.probability)
+            if not refusal:
+                content = item.expanded(self._host)
+                self._tokens[item] = self._count(content)
+                refusal = self._budget.charge(item, self._tokens[item])
+            if refusal:
+                self._refuse(item, refusal)
+            else:
+                self._admitted[item] = content
+                self._filled_groups.add(entry.group)
+            overflowed = refusal is not None and refusal.code == "budget"
+            if not overflowed:
+                del self._waiting[item]
+            feeds = not entry.prevent_recursion and item.volume.book.recursive_scanning is not False
+            if feeds and (overflowed or not refusal):
+                passed.append((item, content))
+        return passed
+
+    def _rolls(self, item: Item) -> bool:
+        entry = item.entry
+        if entry.probability >= 100 or not entry.use_probability or item in self._timers.sticky:
+            return True
+        return self._host.rng.random() * 100 < entry.probability
+
+    def _count(self, content: str) -> int:
+        return self._host.count(content + "\n") if content else 0
+
+    def _refuse(self, item: Item, refusal: Verdict) -> None:
+        self._verdicts[item] = Verdict(refusal.code, refusal.detail, self._verdicts[item].found)
+
+    def _next_pass(self, last: str, passed: list[tuple[Item, str]]) -> str | None:
+        settings = self._settings
+        if not self._budget.overflowed:
+            if any(rules.recurses(item, settings) for item, _ in passed):
+                return _RECURSION
+            if settings.recursive and last == _DEEPER and self._text.has_lore:
+                return _RECURSION
+            deepest = min(
+                self._host.length, settings.min_activations_depth_max or MAX_SCAN_DEPTH, MAX_SCAN_DEPTH
+            )
+            if len(self._admitted) < settings.min_activations and self._text.depth <= deepest:
+                self._text.deepen()
+                return _DEEPER
+        if self._levels:
+            self._level = self._levels.pop()
+            return _RECURSION
+        return None
+
+    def _warn_of_drops(self) -> None:
+        dropped = [
+            item for item, verdict in self._verdicts.items() if verdict.code in ("budget", "book_budget")
+        ]
+        named = [item for item in dropped if item.entry.constant or self._settings.overflow_alert]
+        if named:
+            titles = ", ".join(repr(item.entry.title) for item in named[:10])
+            more = f" and {len(named) - 10:,} more" if len(named) > 10 else ""
+            self._warnings.append(
+                f"lore that did not fit its budget was dropped: {titles}{more}; "
+                "raise the budget, or set must_keep on the entry"
+            )
+
+    def _explain(self) -> Iterator[LoreDecision]:
+        for item in self._shelves:
+            verdict = (
+                self._verdicts.get(item)
+                or rules.standing_bar(item, self._timers, self._host)
+                or Verdict("no_match" if item.entry.keys else "no_keys")
+            )
+            tokens = self._tokens.get(item)
+            if tokens is None:
+                tokens = self._count(item.body) if verdict.code.endswith("budget") else 0
+            yield decide(item, verdict, active=item in self._admitted, tokens=tokens)
