@@ -44,7 +44,7 @@ class MeteredEnvironment(ImmutableSandboxedEnvironment):
         )
         self.globals = {}
         self.filters = metered_filters(self)
-        self.tests = metered_tests(self)
+        self.tests = {**metered_tests(self)}
         self._syntax = syntax
         self._codes: Cache[str, CodeType] = Cache(4 * MB)
 

@@ -11,20 +11,17 @@ from jinja2.runtime import Context
 from jinja2.tests import TESTS
 
 from ..meter import Meter
-from ..yaml12 import dump_yaml
 from .active import ACTIVE
 from .lookup import step
 from .methods import join, pairs
 from .operators import calculate
-from .printing import as_json, as_plain, as_text, reserve_indented
+from .printing import as_json, as_plain, as_text
 from .protocol import Shown, bare, undefined
 from .sizes import ITEM_BYTES, check_bits, each, made, reserve, used, weigh
 from .text_filters import text_filters
+from .yaml_text import yaml_lines
 
 Filter = Callable[..., Any]
-
-# The YAML writer is this many times slower than the JSON writer, and cannot be interrupted.
-_YAML_FACTOR = 16
 
 
 def _metered(function: Filter, *, text: bool = False) -> Filter:
@@ -121,9 +118,7 @@ def _random(meter: Meter, items: Any) -> Any:
 
 def _yaml(meter: Meter, value: Any) -> str:
     plain = as_plain(value, meter, pairs=True)
-    reserve(_YAML_FACTOR * weigh(plain, meter), meter)
-    reserve_indented(plain, 2, meter)
-    return made(dump_yaml(plain).removesuffix("...\n").rstrip("\n"), meter)
+    return "\n".join([made(line, meter) for line in yaml_lines(plain)])
 
 
 def _tojson(meter: Meter, value: Any, indent: int | None = None) -> str:
@@ -181,7 +176,10 @@ def metered_filters(environment: Environment) -> dict[str, Filter]:
     return {
         **{name: _metered(function) for name, function in on_values.items()},
         **{name: _metered(function, text=True) for name, function in text_filters(environment).items()},
-        **{"attr": step, "d": stock.do_default, "default": stock.do_default, "vwd": _vwd},
+        "attr": step,
+        "d": stock.do_default,
+        "default": stock.do_default,
+        "vwd": _vwd,
     }
 
 

@@ -235,6 +235,6 @@ class MeteredGenerator(CodeGenerator):
         self.write(")")
 
 
-def _through(method: str, value: nodes.Expr) -> nodes.Expr:
+def _through(method: str, value: nodes.Node) -> nodes.Expr:
     """``run.<method>(value)``, carried by a kind of node that no template can make."""
     return nodes.Call(nodes.EnvironmentAttribute(method), [value], [], None, None, lineno=value.lineno)

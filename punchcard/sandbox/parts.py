@@ -66,7 +66,7 @@ _RULES: Mapping[str, tuple[Callable[[Any], bool], str]] = {
 
 
 def _sort_keywords(keywords: dict[str, Any], extra: frozenset[str]) -> dict[str, Any]:
-    """Check the values, and move the extra keywords to ``options``. ``none`` is the same as leaving one out."""
+    """Check the values, and move the extra keywords to ``options``. ``none`` counts as left out."""
     fields: dict[str, Any] = {"options": {}}
     for name, value in keywords.items():
         if value is None:

@@ -81,7 +81,7 @@ def as_json(value: Any, meter: Meter, indent: int | None = None) -> str:
     """Keys stay in order, and nothing is escaped that JSON does not require."""
     plain = as_plain(value, meter, pairs=True)
     if indent is not None:
-        reserve_indented(plain, indent, meter)
+        _reserve_indented(plain, indent, meter)
     if isinstance(plain, str):
         reserve(6 * len(plain) if not plain.isprintable() else 0, meter)
     text = json.dumps(plain, ensure_ascii=False, indent=indent)
@@ -89,7 +89,7 @@ def as_json(value: Any, meter: Meter, indent: int | None = None) -> str:
     return text
 
 
-def reserve_indented(plain: Any, indent: int, meter: Meter) -> None:
+def _reserve_indented(plain: Any, indent: int, meter: Meter) -> None:
     """Make sure that there is room for ``plain`` with each item on an indented line."""
     total, depth, level = 0, 0, [plain]
     while level:
