@@ -21,11 +21,13 @@ from .generator import MeteredGenerator
 from .lookup import step
 from .operators import SYMBOLS, calculate
 from .run import Run
+from .sizes import reserve
 from .tags import PromptTags
 
 Syntax = Literal["preset", "exact", "condition"]
 
 _TOKEN_BYTES = 128
+_COPIED_NAME_BYTES = 8
 
 
 class MeteredEnvironment(ImmutableSandboxedEnvironment):
@@ -87,8 +89,12 @@ class MeteredEnvironment(ImmutableSandboxedEnvironment):
         return template
 
     def _generate_code(self, text: str, meter: Meter) -> CodeType:
+        tree = self.syntax_tree(text, meter)
+        # Jinja copies its table of names for each branch, and cannot be interrupted while it does.
+        names = {node.name for node in tree.find_all(nodes.Name)}
+        reserve(_COPIED_NAME_BYTES * len(names) * sum(1 for _ in tree.find_all(nodes.If)), meter)
         generator = MeteredGenerator(self, meter)
-        generator.visit(self.syntax_tree(text, meter))
+        generator.visit(tree)
         return compile(cast(StringIO, generator.stream).getvalue(), "<template>", "exec")
 
 

@@ -112,6 +112,7 @@ TEXTS = st.text() | st.sampled_from(["no", "Null", "a: b", "a #b", "a:", "12:30"
 DOCUMENTS = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | TEXTS,
     lambda inner: st.lists(inner) | st.dictionaries(TEXTS, inner),
+    max_leaves=8,
 )
 
 

@@ -89,6 +89,7 @@ LARGE = {
     "include cycle": "{% include 'include.j2' %}",
     "import cycle": "{% import 'import.j2' as m %}",
     "extends cycle": "{% extends 'extends.j2' %}",
+    "many branches": "".join(f"{{% if a{n} %}}{{% endif %}}" for n in range(400)),
     "long source": "x" * (MB + 1),
     "many expressions": "{{ a }}" * 9999,
 }
