@@ -1,5 +1,5 @@
 """JavaScript regular expressions, as lore keys and regex scripts write them, run under a deadline."""
 
-from .pattern import JsRegex, Match, compile, parse
+from .pattern import MAX_LENGTH, JsRegex, Match, compile, parse
 
-__all__ = ["JsRegex", "Match", "compile", "parse"]
+__all__ = ["MAX_LENGTH", "JsRegex", "Match", "compile", "parse"]

@@ -25,7 +25,8 @@ _TOKEN = re.compile(
       | (?P<flags>(?:[!?~\#>{SPACE}]|/(?!/))*+)(?:
             (?P<sign>[.$]){_BLANK}*+(?P<variable>(?>{VARIABLE_NAME})){_BLANK}*+
             (?P<operator>(?:\+\+|--|)(?={_BLANK}*+\}}\}}) | \?\?=? | \|\|=? | [-+=!<>]= | [<>=])
-          | (?P<name>//|[a-zA-Z][\w-]*+)(?:(?<=/)|[^{SPACE}:|{{}}]*+(?=[{SPACE}:|}}])){_BLANK}*+(?P<colons>:{{0,2}})
+          | (?P<name>//|[a-zA-Z][\w-]*+)(?:(?<=/)|[^{SPACE}:|{{}}]*+(?=[{SPACE}:|}}]))
+            {_BLANK}*+(?P<colons>:{{0,2}})
         )
     )""",
     re.VERBOSE | re.ASCII,
