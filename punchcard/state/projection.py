@@ -22,15 +22,6 @@ def branch_at(branch: Branch, keys: Iterable[Key]) -> Branch:
     return branch
 
 
-def touches(branch: Branch, keys: Iterable[Key]) -> bool:
-    """Whether a patch lies at, above or below the path."""
-    for key in keys:
-        if "value" in branch or "delete" in branch:
-            return True
-        branch = branch_at(branch, (key,))
-    return bool(branch)
-
-
 def count_patched(branch: Branch) -> int:
     own = count_nodes(Merged(branch["value"])) if "value" in branch else int("delete" in branch)
     return own + sum(map(count_patched, branch.get("below", NO_META).values()))

@@ -32,7 +32,7 @@ _CLOSERS = {
 
 _VERBS = {"assign": "insert", "delete": "remove", "unset": "remove"}
 _ARGUMENT_COUNTS = {"set": (2, 3), "add": (2,), "insert": (2, 3), "remove": (1, 2)}
-_QUOTED_LENGTH = 2000
+_QUOTED_LENGTH = 500
 
 
 @dataclass(slots=True)
@@ -58,12 +58,14 @@ class Unreadable:
 
 
 class Scan:
-    """Takes time linear in the text, whatever the text is."""
+    """Takes time linear in the text, whatever the text is. Keeps the first ``keep`` updates."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, keep: int = 0) -> None:
+        self._keep = keep
         self.updates: list[Call | PatchBlock | Unreadable] = []
         self.initvars: list[str] = []
         self.hidden: list[tuple[int, int]] = []
+        self.reasoning: list[tuple[int, int]] = []
         self._text = text
         self._block: int | None = None
         self._closers: dict[str, re.Match[str] | None] = {}
@@ -76,6 +78,10 @@ class Scan:
         if self._block is not None:
             self.hidden.append((self._block, len(text)))
 
+    def _found(self, update: Call | PatchBlock | Unreadable) -> None:
+        if len(self.updates) < self._keep:
+            self.updates.append(update)
+
     def _tag(self, found: re.Match[str]) -> int:
         name = (found["tag"] or found["event"] or "").lower()
         if name == "updatevariable" and self._block is None:
@@ -87,10 +93,13 @@ class Scan:
             return self._patch_block(found)
         elif name in _CLOSERS and (closer := self._closer(name, found.end())):
             self.hidden.append((found.start(), closer.end()))
+            if name == "event":
+                return found.end()
             if name == "initvar":
                 self.initvars.append(self._text[found.end() : closer.start()])
-            if name != "event":
-                return closer.end()
+            else:
+                self.reasoning.append(self.hidden[-1])
+            return closer.end()
         return found.end()
 
     def _closer(self, name: str, position: int) -> re.Match[str] | None:
@@ -103,16 +112,14 @@ class Scan:
         text, start = self._text, found.start()
         following = _PATCH_TAG.search(text, found.end())
         if following and following[1]:
-            self.updates.append(
-                PatchBlock(text[found.end() : following.start()], text[start : following.end()])
-            )
+            self._found(PatchBlock(text[found.end() : following.start()], text[start : following.end()]))
             self.hidden.append((start, following.end()))
             return following.end()
         if array := _OPEN_ARRAY.match(text, found.end()):
             end = following.start() if following else len(text)
             if paragraph := _PARAGRAPH_END.search(text, array.end(), end):
                 end = paragraph.start()
-            self.updates.append(Unreadable("the <JSONPatch> block is not closed", text[start:end]))
+            self._found(Unreadable("the <JSONPatch> block is not closed", text[start:end]))
             self.hidden.append((start, end))
         return found.end()
 
@@ -122,7 +129,7 @@ class Scan:
         if split is None:
             if inside:
                 line = text[start : start + _QUOTED_LENGTH].partition("\n")[0].rstrip()
-                self.updates.append(Unreadable("a ')' is missing, or a quote is left open", line))
+                self._found(Unreadable("a ')' is missing, or a quote is left open", line))
             return found.end()
         pieces, end = split
         after = _AFTER_CALL.match(text, end)
@@ -133,11 +140,11 @@ class Scan:
         except StateError as error:
             if not inside:
                 return found.end()
-            self.updates.append(Unreadable(error.cause, source))
+            self._found(Unreadable(error.cause, source))
             return after.end()
         if not inside and not after[1]:
             return end
-        self.updates.append(Call(verb, arguments, source, (after[2] or "").strip()))
+        self._found(Call(verb, arguments, source, (after[2] or "").strip()))
         self.hidden.append((start, after.end()))
         return after.end()
 
@@ -146,7 +153,8 @@ class Scan:
         text, stop = self._text, len(self._text)
         if self._allowance < 0 and (following := _NEXT_CALL.search(text, start)):
             stop = following.start()
-        pieces, piece_start, parentheses, brackets = [], start, 0, 0
+        pieces: list[str] = []
+        piece_start, parentheses, brackets = start, 0, 0
         for token in _IN_CALL.finditer(text, start, stop):
             mark = text[token.start()]
             if mark == ")" and not parentheses:
@@ -187,9 +195,16 @@ def has_markup(text: str) -> bool:
     return "<" in text or "_." in text
 
 
+def without_reasoning(text: str) -> str:
+    return _without(text, Scan(text).reasoning)
+
+
 def display_text(text: str) -> str:
     """The text without reasoning, update blocks, loose commands, ``<initvar>`` and ``<Event>`` elements."""
-    hidden = sorted(Scan(text).hidden) if has_markup(text) else None
+    return _without(text, sorted(Scan(text).hidden)) if has_markup(text) else text
+
+
+def _without(text: str, hidden: list[tuple[int, int]]) -> str:
     if not hidden:
         return text
     shown: list[str] = []

@@ -23,7 +23,7 @@ class StoryData:
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """Who is writing or reading, and over what. The first card owns ``character``, the others ``cast.<name>``."""
+    """Who is acting, and on what. The first card owns ``character``, the others ``cast.<name>``."""
 
     cards: Mapping[str, Mapping[str, Any]]
     speaker: str

@@ -2,12 +2,11 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..errors import StateError
 from ..limits import Limits
-from ..names import replace_names
 from .views import check_size
 
 Number = int | float
@@ -15,8 +14,8 @@ Number = int | float
 # Python refuses to print an integer of more than 4,300 digits, so one could not be stored.
 MAX_INTEGER_BITS = 4096
 # As written, a node may take up to this many JSON values, and a level this many levels.
-_VALUES_PER_NODE = 8
-_LEVELS_PER_LEVEL = 3
+_VALUES_PER_NODE = 4
+LEVELS_PER_LEVEL = 3
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,1000}")
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
@@ -47,7 +46,7 @@ def json_copy(value: object, limits: Limits) -> Any:
         if not isinstance(value, list | Mapping):
             raise invalid(f"a value of type {type(value).__name__} is not JSON")
         count += len(value)
-        check_size(limits, nodes=count // _VALUES_PER_NODE, depth=depth // _LEVELS_PER_LEVEL)
+        check_size(limits, nodes=count // _VALUES_PER_NODE, depth=depth // LEVELS_PER_LEVEL)
         if isinstance(value, list):
             return [copy(item, depth + 1) for item in value]
         if not all(isinstance(key, str) for key in value):
@@ -67,10 +66,7 @@ def rounded(number: Number) -> Number:
     """Integers stay exact. Anything else keeps 12 significant digits, and becomes an integer if whole."""
     if isinstance(finite(number), int):
         return number
-    digits, exponent = f"{number:.11e}".split("e")
-    if int(exponent) >= 11:  # Past 2**53, int() would bring back digits that were rounded away.
-        return int(digits.replace(".", "")) * int(10 ** (int(exponent) - 11))
-    short = float(f"{digits}e{exponent}")
+    short = float(f"{number:.12g}")
     return int(short) if short.is_integer() else short
 
 
@@ -88,12 +84,12 @@ def read_number(text: str) -> Number | None:
     return float(text) if _DECIMAL.fullmatch(text) and math.isfinite(float(text)) else None
 
 
-def with_names(value: Any, char: str, user: str) -> Any:
-    """Replace the name macros in every key and string."""
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """Change every key and string."""
     if isinstance(value, str):
-        return replace_names(value, char, user)
+        return change(value)
     if isinstance(value, list):
-        return [with_names(item, char, user) for item in value]
+        return [map_strings(item, change) for item in value]
     if isinstance(value, dict):
-        return {replace_names(key, char, user): with_names(item, char, user) for key, item in value.items()}
+        return {change(key): map_strings(item, change) for key, item in value.items()}
     return value

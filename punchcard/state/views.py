@@ -225,6 +225,8 @@ def count_nodes(view: View | None, limits: Limits | None = None, depth: int = 0)
     """Inherited nodes count too. With ``limits``, stops at the first sign that one is passed."""
     if view is None:
         return 0
+    if view.kind == "scalar" and (limits is None or depth <= limits.state_depth):
+        return 1
     count, pending = 1, [(view, depth)]
     while pending:
         view, depth = pending.pop()
