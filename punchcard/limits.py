@@ -13,6 +13,7 @@ class Limits:
 
     asset_bytes: int = 64 * MB
     asset_depth: int = 64
+    save_bytes: int = 1024 * MB
     lore_entries: int = 100_000
     message_bytes: int = MB
     reply_commands: int = 1_000

@@ -1,0 +1,93 @@
+"""Turns and their keyframes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Integer, LargeBinary, bindparam, delete, insert, literal, select
+
+from .database import Database, Statement
+from .schema import keyframes, sessions, turns
+
+
+class TurnRow(NamedTuple):
+    id: int
+    parent: int | None
+    depth: int
+    trail: bytes | None
+    body: bytes
+
+
+_c = turns.c
+_OURS = _c.session == bindparam("session")
+_COLUMNS = (_c.id, _c.parent, _c.depth, _c.trail, _c.body)
+_ROWS = select(*_COLUMNS).where(_OURS)
+_INSERT = Statement(insert(turns))
+_AFTER = Statement(_ROWS.where(_c.id > bindparam("after")).order_by(_c.id).limit(bindparam("limit")))
+_CHILDREN = Statement(
+    _ROWS.where(_c.parent == bindparam("parent"), _c.id > bindparam("after"))
+    .order_by(_c.id)
+    .limit(bindparam("limit"))
+)
+
+
+def _ancestry() -> Statement:
+    first = select(*_COLUMNS, literal(1, Integer).label("step")).where(_OURS, _c.id == bindparam("id"))
+    chain = first.cte("chain", recursive=True)
+    chain = chain.union_all(
+        select(*_COLUMNS, chain.c.step + 1).where(
+            _OURS, _c.id == chain.c.parent, chain.c.step < bindparam("limit")
+        )
+    )
+    return Statement(select(*(chain.c[column.name] for column in _COLUMNS)).order_by(chain.c.step))
+
+
+_ANCESTRY = _ancestry()
+_ONE_KEYFRAME = (keyframes.c.session == bindparam("session"), keyframes.c.turn == bindparam("turn"))
+_KEYFRAME = Statement(select(keyframes.c.body).where(*_ONE_KEYFRAME))
+_DROP_KEYFRAME = Statement(delete(keyframes).where(*_ONE_KEYFRAME))
+# Selecting from sessions keeps a late keyframe of a deleted session out of the store.
+_PUT_KEYFRAME = Statement(
+    insert(keyframes).from_select(
+        ["session", "turn", "body"],
+        select(sessions.c.number, bindparam("turn", type_=Integer), bindparam("body", type_=LargeBinary))
+        .where(sessions.c.number == bindparam("session"))
+        .with_for_update(),
+    )
+)
+
+
+def add(db: Database, session: int, row: TurnRow) -> None:
+    db.run(_INSERT, session=session, **row._asdict())
+
+
+def ancestry(db: Database, session: int, id: int, limit: int) -> list[TurnRow]:
+    """The turn and its nearest ancestors, newest first."""
+    return [TurnRow(*row) for row in db.read(_ANCESTRY, session=session, id=id, limit=limit)]
+
+
+def children(db: Database, session: int, parent: int, after: int, limit: int) -> list[TurnRow]:
+    return [
+        TurnRow(*row) for row in db.read(_CHILDREN, session=session, parent=parent, after=after, limit=limit)
+    ]
+
+
+def after(db: Database, session: int, id: int, limit: int) -> list[TurnRow]:
+    """Turns of every branch, in the order written."""
+    return [TurnRow(*row) for row in db.read(_AFTER, session=session, after=id, limit=limit)]
+
+
+def trails(db: Database, session: int, ids: Sequence[int]) -> dict[int, bytes]:
+    query = select(_c.id, _c.trail).where(_c.session == session, _c.id.in_(ids))
+    return {id: trail for id, trail in db.read(query)}
+
+
+def keyframe(db: Database, session: int, turn: int) -> bytes | None:
+    rows = db.read(_KEYFRAME, session=session, turn=turn)
+    return rows[0][0] if rows else None
+
+
+def put_keyframe(db: Database, session: int, turn: int, body: bytes) -> None:
+    with db.write():
+        db.lock(f"keyframes of {session}")
+        db.run(_DROP_KEYFRAME, session=session, turn=turn)
+        db.run(_PUT_KEYFRAME, session=session, turn=turn, body=body)
