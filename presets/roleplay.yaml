@@ -1,0 +1,2 @@
+template: roleplay.j2
+budget: 8192

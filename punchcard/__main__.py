@@ -1,0 +1,5 @@
+"""``python -m punchcard``."""
+
+from .cli import main
+
+main()

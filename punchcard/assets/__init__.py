@@ -1,0 +1,1 @@
+"""Files to frozen models, one reader per format."""

@@ -1,0 +1,5 @@
+"""The ``punchcard`` command."""
+
+from .app import main
+
+__all__ = ["main"]

@@ -1,0 +1,58 @@
+"""Gathers the commands, and turns every error into one line."""
+
+import io
+import logging
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from ..errors import PunchcardError
+from .render import render
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(render)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(version("punchcard"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Builds the prompt for each turn of a long LLM roleplay."""
+
+
+def main() -> None:
+    logging.basicConfig(format="warning: %(message)s", level=logging.WARNING)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Windows would write a pipe in a code page that cannot hold most stories.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+    try:
+        status = app(prog_name="punchcard", standalone_mode=False)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
+    except (PunchcardError, OSError) as error:
+        status = _fail(str(error), 1)
+    except typer.Abort:
+        status = 130
+    except typer.TyperException as error:
+        status = _fail(error.format_message(), error.exit_code)
+    sys.exit(status if isinstance(status, int) else 0)
+
+
+def _fail(message: str, status: int) -> int:
+    if message.strip():
+        print("error:", " ".join(message.splitlines()), file=sys.stderr)
+    return status

@@ -1,0 +1,69 @@
+"""The arguments that describe a story with no store, shared by the commands that render one."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ..assets.files import parse_document
+from ..assets.preset_reader import DEFAULT_PRESET
+from ..errors import AssetError
+from ..limits import DEFAULT_LIMITS
+from ..loading import load_card, load_lorebook, load_preset
+from ..runtime import open as open_runtime
+from ..session import Session
+
+_log = logging.getLogger("punchcard")
+
+CardArgument = Annotated[str, Argument(metavar="CARD", help="A card's file, or the name of a shipped one.")]
+Lorebooks = Annotated[list[str] | None, Option("--lorebook", help="A lorebook. May be repeated.")]
+PresetOption = Annotated[str | None, Option("--preset", help="A preset's file or name; else roleplay.")]
+Chat = Annotated[Path | None, Option("--chat", help="A SillyTavern .jsonl chat to go on from.")]
+Say = Annotated[list[str] | None, Option("--say", help="The user's next message. May be repeated.")]
+Budget = Annotated[int | None, Option("--budget", help="Prompt tokens; else the preset's budget.")]
+UserName = Annotated[str | None, Option("--user", help="The user's name.")]
+State = Annotated[Path | None, Option("--state", help="The initial state, as JSON or YAML.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+@contextmanager
+def open_story(
+    card: str,
+    *,
+    lorebooks: list[str] | None = None,
+    preset: str | None = None,
+    chat: Path | None = None,
+    say: list[str] | None = None,
+    user: str | None = None,
+    state: Path | None = None,
+) -> Iterator[Session]:
+    """A story in memory. What was repaired in its files goes to standard error."""
+    loaded_card, loaded_preset = load_card(card), load_preset(preset or DEFAULT_PRESET)
+    books = [load_lorebook(book) for book in lorebooks or ()]
+    for file, asset in (
+        (card, loaded_card),
+        (preset, loaded_preset),
+        *zip(lorebooks or (), books, strict=True),
+    ):
+        for warning in asset.warnings:
+            _log.warning("%s: %s", file, warning)
+    options = {"lorebooks": books, "preset": loaded_preset, "state": state and _read_state(state)}
+    if user is not None:
+        options["user"] = user
+    with open_runtime() as runtime:
+        session = runtime.create_session(loaded_card, **options)
+        for text in say or ():
+            session.append("user", text)
+        yield session
+
+
+def _read_state(file: Path) -> object:
+    document = parse_document(file, DEFAULT_LIMITS)
+    for warning in document.warnings:
+        _log.warning("%s: %s", file, warning)
+    if not isinstance(document.data, dict):
+        raise AssetError("a state must be a mapping of names to values", file=str(file))
+    return document.data

@@ -1,0 +1,153 @@
+"""An open store."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from datetime import datetime
+from typing import Any, Self
+
+from .assets.library import AssetSource
+from .assets.preset import Preset
+from .assets.preset_reader import DEFAULT_PRESET
+from .configuration import Cards, Configuration, Lorebooks, Note, User
+from .creation import TENANT_SESSION, greet, new_story
+from .errors import NotFoundError, UsageError
+from .limits import Limits
+from .prompt.tokens import TokenizerSource
+from .services import Services
+from .session import Session
+from .store import sessions
+from .store.sessions import SessionRow
+from .store.variables import GlobalVariables
+from .timeline import Timeline
+
+DEFAULT_TENANT = "default"
+
+_KEY = re.compile("[^\0\ud800-\udfff]{1,200}")
+
+
+def open(
+    store: str | os.PathLike[str] | None = None,
+    *,
+    paths: Iterable[str | os.PathLike[str]] = (),
+    tokenizer: TokenizerSource = None,
+    embedder: Any = "auto",
+    llm: Any = None,
+    clock: Callable[[], datetime] | None = None,
+    limits: Limits | Mapping[str, Any] | None = None,
+) -> "Runtime":
+    """Open a SQLite file (made if need be), a PostgreSQL URL, or with no ``store`` one in memory.
+
+    ``paths`` are folders searched for named assets before the shipped ones. ``tokenizer`` is a Hugging
+    Face name, a ``tokenizer.json`` or a ``count(text)`` function; the default is OpenAI's o200k.
+    """
+    services = Services(
+        store, paths=paths, tokenizer=tokenizer, embedder=embedder, llm=llm, clock=clock, limits=limits
+    )
+    return Runtime(services, DEFAULT_TENANT)
+
+
+class Runtime:
+    """One tenant's sessions in a store. Safe across threads; several processes may open one store."""
+
+    def __init__(self, services: Services, tenant: str, *, owns_store: bool = True) -> None:
+        self._services = services
+        self._tenant = tenant
+        self._owns_store = owns_store
+
+    def create_session(
+        self,
+        card: Cards,
+        *,
+        id: str | None = None,
+        user: User = "User",
+        lorebooks: Lorebooks = (),
+        preset: AssetSource | Preset = DEFAULT_PRESET,
+        state: Mapping[str, Any] | None = None,
+        patches: Mapping[str, Any] | None = None,
+        variables: Mapping[str, Any] | None = None,
+        note: Note | None = None,
+        greeting: int | None = 0,
+        seed: int | str | None = None,
+    ) -> Session:
+        """Start a story with one card, or with a list for a group. The assets are copied into the store."""
+        services = self._services
+        if card is None:
+            raise UsageError("a story needs at least one card")
+        configuration = Configuration.read(
+            services.library,
+            cards=card,
+            lorebooks=lorebooks,
+            preset=DEFAULT_PRESET if preset is None else preset,
+            user="User" if user is None else user,
+            note=note or "",
+        )
+        with new_story(
+            services,
+            self._tenant,
+            configuration,
+            id=None if id is None else _check_key(id, "id"),
+            state=state,
+            patches=patches,
+            variables=variables,
+            seed=seed,
+        ) as writer:
+            if greeting is not None:
+                greet(services, writer, greeting)
+        return Session(services, writer.timeline)
+
+    def session(self, id: str) -> Session:
+        return self._session(self._find(id))
+
+    def sessions(self) -> list[Session]:
+        """Oldest first. Nothing of a story is read until it is used."""
+        rows = sessions.of_tenant(self._services.db, self._tenant)
+        return [self._session(row) for row in rows if row.id != TENANT_SESSION]
+
+    def delete_session(self, id: str) -> None:
+        """Erase a story for good, with the assets that no other uses."""
+        row = self._find(id)
+        sessions.erase(self._services.db, row)
+        self._services.backend.forget(row.number)
+
+    @property
+    def variables(self) -> MutableMapping[str, Any]:
+        """The global variables, which every session of the tenant can read and none rolls back."""
+        return GlobalVariables(self._services.db, self._tenant)
+
+    def tenant(self, name: str) -> "Runtime":
+        """A runtime that reaches only this tenant's data. Closing it leaves the store open."""
+        name = _check_key(name, "tenant")
+        if not self._owns_store and name != self._tenant:
+            raise UsageError(f"this runtime is confined to the tenant {self._tenant!r}")
+        return Runtime(self._services, name, owns_store=False)
+
+    def close(self) -> None:
+        if self._owns_store:
+            self._services.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Runtime of the tenant {self._tenant!r} on {self._services.db.name}>"
+
+    def _find(self, id: object) -> SessionRow:
+        row = None
+        if isinstance(id, str) and _KEY.fullmatch(id):
+            row = sessions.find(self._services.db, self._tenant, id)
+        if row is None:
+            raise NotFoundError(f"there is no session with the id {id!r:.220}")
+        return row
+
+    def _session(self, row: SessionRow) -> Session:
+        return Session(self._services, Timeline(self._services.backend, row))
+
+
+def _check_key(key: object, what: str) -> str:
+    if not isinstance(key, str) or not _KEY.fullmatch(key):
+        raise UsageError(f"{what}: give a str of 1 to 200 characters, none of them NUL")
+    return key
