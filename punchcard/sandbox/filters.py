@@ -15,6 +15,7 @@ from .active import ACTIVE
 from .lookup import step
 from .methods import join, pairs
 from .operators import calculate
+from .outline import outline
 from .printing import as_json, as_plain, as_text
 from .protocol import Shown, bare, undefined
 from .sizes import ITEM_BYTES, check_bits, each, made, reserve, used, weigh
@@ -132,6 +133,12 @@ def _vwd(value: Any) -> Any:
     return plain if description is None else [plain, description]
 
 
+def _outline(value: Any, limit: Any = None, path: Any = "") -> str:
+    meter = ACTIVE.get().meter
+    meter.seconds_left()
+    return outline(value, meter, bare(limit), as_text(path, meter))
+
+
 def _display(meter: Meter, value: Any) -> Any:
     return value if isinstance(value, Undefined) else as_plain(value, meter, pairs=False)
 
@@ -179,6 +186,7 @@ def metered_filters(environment: Environment) -> dict[str, Filter]:
         "attr": step,
         "d": stock.do_default,
         "default": stock.do_default,
+        "outline": _outline,
         "vwd": _vwd,
     }
 

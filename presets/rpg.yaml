@@ -1,0 +1,17 @@
+name: rpg
+description: Roleplay in which the model keeps the state up to date and marks events.
+extends: roleplay
+template: rpg.j2
+
+options:
+  instructions: >-
+    You run a game for {{user}}, playing {{char}} and the world around them. Be fair: an attempt may fail,
+    a cost stays paid, and nobody owns or knows what the story has not given them. What {{user}} says,
+    does and feels is for {{user}} to write. Match the language and tense of the chat, keep numbers out of
+    the prose where you can, and end each reply at a point where {{user}} has a choice to make.
+  reminder: Tell the story first. Then, if it changed the state, end with an <UpdateVariable> block.
+  events: true
+  # A formula such as 1d20 gives the model one roll each turn, to settle what is left to chance.
+  dice: ""
+  dice_note: "If {{user}}'s attempt could go either way, this roll of {{dice}} settles it, higher being better: {{result}}."
+  state_limit: 200

@@ -1,0 +1,106 @@
+"""The ``outline`` filter: a tree as one line for each value, reading no more of it than it prints."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jinja2 import Undefined
+
+from ..meter import Meter
+from .printing import as_plain
+from .protocol import SCALARS, Shown, bare
+from .sizes import ITEM_BYTES, text_size
+
+_PLAIN_KEY = re.compile(r"[^\s.\[\]'\"]([^.\[\]'\"\n]*[^\s.\[\]'\"])?")
+_MORE = "…"
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def outline(value: Any, meter: Meter, limit: int | None = None, path: str = "") -> str:
+    """Each line is ``path: value  // description``, with the path as a reply's update would write it."""
+    if isinstance(value, Undefined):
+        return ""
+    writer = _Writer(meter, float("inf") if limit is None else limit)
+    writer.write(value, path)
+    return "\n".join([*writer.lines, _MORE] if writer.is_cut else writer.lines)
+
+
+class _Writer:
+    def __init__(self, meter: Meter, limit: float) -> None:
+        self.lines: list[str] = []
+        self.is_cut = False
+        self._meter = meter
+        self._limit = self._left = limit
+
+    def write(self, value: Any, path: str) -> None:
+        description = None
+        if isinstance(value, Shown):
+            description, value = value.template_description(), value.template_bare()
+        if type(value) in SCALARS or not _is_container(value):
+            self._left -= 1
+            text = str(value) if type(value) is int else _to_json(as_plain(value, self._meter, pairs=False))
+            self._line(path, text, description)
+        elif isinstance(value, Mapping):
+            self._object(value, path, description)
+        else:
+            self._list(value, path, description)
+
+    def _object(self, members: Mapping[Any, Any], path: str, description: str | None) -> None:
+        keys = list(members)
+        if path and (description or not keys):
+            self._left -= not keys
+            self._line(path, "" if keys else "{}", description)
+        # Scalars first, so that one large branch does not push out the small values after it.
+        postponed = []
+        for key in keys:
+            if len(postponed) >= self._left:
+                self.is_cut = True
+                break
+            member = members[key]
+            if _is_container(member) and len(keys) <= self._limit:
+                postponed.append((key, member))
+            else:
+                self.write(member, _below(path, str(key)))
+        for key, member in postponed:
+            if self._has_room():
+                self.write(member, _below(path, str(key)))
+
+    def _list(self, items: Sequence[Any], path: str, description: str | None) -> None:
+        shown = items if len(items) <= self._left else items[: max(int(self._left), 0)]
+        self.is_cut |= len(shown) < len(items)
+        if not any(map(_is_container, shown)):
+            self._left -= max(len(shown), 1)
+            self._line(path, _to_json(as_plain(list(shown), self._meter, pairs=False)), description)
+            return
+        if description:
+            self._line(path, "", description)
+        # In an update, the list of a described node is the first half of its pair.
+        owner = path if description is None else f"{path}[0]"
+        for index, item in enumerate(shown):
+            if self._has_room():
+                self.write(item, f"{owner}[{index}]")
+
+    def _has_room(self) -> bool:
+        self.is_cut |= self._left <= 0
+        return self._left > 0
+
+    def _line(self, path: str, text: str, description: str | None) -> None:
+        line = f"{path}: {text}".rstrip() if path else text
+        if description:
+            line += f"  // {' '.join(description.split())}"
+        self._meter.charge(text_size(line) + ITEM_BYTES)
+        self.lines.append(line)
+
+
+def _is_container(value: Any) -> bool:
+    value = bare(value)
+    return (
+        type(value) not in SCALARS and isinstance(value, (Mapping, Sequence)) and not isinstance(value, str)
+    )
+
+
+def _below(path: str, key: str) -> str:
+    if not (key.isidentifier() or _PLAIN_KEY.fullmatch(key)):
+        return f"{path}[{_to_json(key)}]"
+    return f"{path}.{key}" if path else key
