@@ -198,7 +198,7 @@ class Builder:
 
 def _holds_access(node: Any) -> bool:
     if isinstance(node, dict):
-        return "access" in meta_of(node) or any(map(_holds_access, node.values()))
+        return "access" in meta_of(node) or any(_holds_access(node[key]) for key in node if key != META)
     return isinstance(node, list) and any(map(_holds_access, node))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .projection import Patched, branch_at, patched, project
-from .story import Scope, StoryData, Visible
+from .story import NO_PATCHES, Scope, StoryData, Visible
 from .views import Merged, Plain, View, display
 
 
@@ -69,16 +69,9 @@ def plain_node(value: Any) -> Node:
     return Node(Plain(value))
 
 
-def state_node(data: StoryData, visible: Visible | None, *, own: str | None = None) -> Node:
-    """The root. With ``own``, the key ``character`` shows ``cast.<own>`` if there is such a node."""
-    root: View = Merged(data.tree)
-    if root.is_hidden(visible):
-        return plain_node({})
-    if own is not None:
-        node, hidden = _descend(root, ("cast", own), visible)
-        if node and not hidden:
-            root = _WithCharacter(root, node)
-    return Node(root, visible)
+def state_node(data: StoryData, visible: Visible | None) -> Node:
+    root = Merged(data.tree)
+    return plain_node({}) if root.is_hidden(visible) else Node(root, visible)
 
 
 def entity_node(data: StoryData, scope: Scope, card_name: str) -> Node:
@@ -103,20 +96,6 @@ def _descend(root: View, keys: Sequence[str], visible: Visible | None) -> tuple[
     return view, hidden
 
 
-class _WithCharacter(View):
-    __slots__ = ("_character", "_root")
-
-    def __init__(self, root: View, character: View) -> None:
-        self.kind, self.meta, self.value = root.kind, root.meta, None
-        self._root, self._character = root, character
-
-    def child(self, key: Any) -> View | None:
-        return self._character if key == "character" else self._root.child(key)
-
-    def keys(self) -> Sequence[Any]:
-        return list(dict.fromkeys((*self._root.keys(), "character")))
-
-
 def patched_note(data: StoryData, note: Mapping[str, Any]) -> dict[str, Any]:
     """Deleting the text empties the note; any other deleted field falls back to the note's own."""
     branch = branch_at(data.patches, ("note",))
@@ -136,6 +115,13 @@ class LorePatches:
     def __bool__(self) -> bool:
         return bool(self._entries)
 
+    def __hash__(self) -> int:
+        return id(self._entries)
+
+    def __eq__(self, other: object) -> bool:
+        """By identity, which is enough for a cache: turns share the mapping until a lore patch changes it."""
+        return isinstance(other, LorePatches) and self._entries is other._entries
+
     def names(self) -> list[str]:
         return list(self._entries)
 
@@ -146,4 +132,4 @@ class LorePatches:
 
 
 def lore_patches(data: StoryData) -> LorePatches:
-    return LorePatches(branch_at(data.patches, ("lore",)).get("below", {}))
+    return LorePatches(branch_at(data.patches, ("lore",)).get("below", NO_PATCHES))

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from ..errors import StateError
 
@@ -47,8 +47,11 @@ def parse_pointer(text: str) -> list[str]:
     return [key.replace("~1", "/").replace("~0", "~") for key in keys]
 
 
-def pointer(keys: Iterable[Key]) -> str:
-    return "".join(["/" + str(key).replace("~", "~0").replace("/", "~1") for key in keys])
+def pointer(keys: Sequence[Key]) -> str:
+    text = "/".join(["", *map(str, keys)])
+    if "~" not in text and text.count("/") == len(keys):
+        return text
+    return "".join("/" + str(key).replace("~", "~0").replace("/", "~1") for key in keys)
 
 
 def list_index(key: str) -> int:

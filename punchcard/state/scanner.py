@@ -58,7 +58,10 @@ class Unreadable:
 
 
 class Scan:
-    """Takes time linear in the text, whatever the text is. Keeps the first ``keep`` updates."""
+    """Takes time linear in the text, whatever the text is.
+
+    With ``keep``, collects the updates and stops at that many. Without, only finds what is hidden.
+    """
 
     def __init__(self, text: str, keep: int = 0) -> None:
         self._keep = keep
@@ -75,6 +78,8 @@ class Scan:
         position = 0
         while found := (_IN_PROSE if self._block is None else _IN_BLOCK).search(text, position):
             position = self._call(found) if found["call"] else self._tag(found)
+            if keep and len(self.updates) == keep:
+                break
         if self._block is not None:
             self.hidden.append((self._block, len(text)))
 
