@@ -8,8 +8,8 @@ from .chat_completion_order import MARKERS, MODES, Prompt
 _OVERRIDES = {"main": "system_prompt", "jailbreak": "post_history_instructions"}
 _FORMATTED = {"scenario": "scenario", "charPersonality": "personality"}
 _MARKER_TEXTS = {
-    "worldInfoBefore": "scene.framed(lore.before, options.lore_format)",
-    "worldInfoAfter": "scene.framed(lore.after, options.lore_format)",
+    "worldInfoBefore": 'scene.lore("before", options.lore_format)',
+    "worldInfoAfter": 'scene.lore("after", options.lore_format)',
     "charDescription": 'scene.field("description")',
     "personaDescription": "scene.persona",
 }
@@ -19,65 +19,22 @@ _OPENING = """\
 {% set scene = tavern(options.regex_scripts, card_scripts=options.card_scripts) %}
 
 {# Macros run in this order, so a text sees the variables that those above it set. #}"""
-_EXAMPLES = """\
-{% set example_opening = options.example_opening | macros %}
-{% for example in scene.examples %}
-  {% set number = loop.index %}
-  {% message "system", label="examples", priority=-1, group=number, strip=false %}
-    {{- example_opening -}}
-  {% endmessage %}
-  {% for line in example %}
-    {% message "system", name=line.name, label="examples", priority=-1, group=number %}
-      {{ line.text }}
-    {% endmessage %}
-  {% endfor %}
-{% endfor %}"""
-_HISTORY = """\
-{% set continuing = mode == "continue" and scene.has_messages %}
-{% message "system", label="chat opening", strip=false %}
-  {{- (options.group_opening if scene.is_group else options.chat_opening) | macros -}}
-{% endmessage %}
-{% history step=1, inject=false, names=options.names, scripts=scene.scripts,
-           skip_last=continuing, squash=options.squash %}
-{% for each in scene.injections(in_chat, prefill=options.continue_prefill, stand_in=options.stand_in) %}
-  {% message each.role, label=each.label, depth=each.depth, order=loop.index, strip=false,
-             squash=options.squash %}{{ each.text }}{% endmessage %}
-{% endfor %}
-{% if scene.is_group and mode != "impersonate" %}
-  {% message "system", label="group nudge", strip=false %}{{ options.group_nudge | macros }}{% endmessage %}
-{% endif %}"""
-_CONTINUE = """\
-{% if continuing %}
-  {% set last = scene.last_message(options.names) %}
-  {% message last.role, name=last.name if options.continue_prefill else none, label="continued", strip=false,
-             squash=options.squash %}{{ last.text }}{% endmessage %}
-  {% if not options.continue_prefill %}
-    {% message "system", label="continue", strip=false, squash=options.squash %}
-      {{- scene.nudge(options.continue_nudge) -}}
-    {% endmessage %}
-  {% endif %}
-{% endif %}"""
-_IMPERSONATE = """\
-{% if mode == "impersonate" %}
-  {% message "system", label="impersonate", strip=false, squash=options.squash %}
-    {{- options.impersonate | macros -}}
-  {% endmessage %}
-{% endif %}"""
+_INCLUDED = {"dialogueExamples": "examples", "chatHistory": "history"}
 
 
 def write_template(prompts: list[Prompt]) -> str:
     used = [prompt for prompt in prompts if _is_used(prompt)]
-    has_history = any(prompt.identifier == "chatHistory" for prompt in used)
+    history = [prompt for prompt in used if prompt.identifier == "chatHistory"]
     lines = [_OPENING, *_expansions(used), ""]
-    if has_history:
+    if history:
         lines += ["{% set in_chat = [", *(_injection(each) for each in used if _is_in_chat(each)), "] %}", ""]
     for prompt in used:
-        if prompt.identifier in ("dialogueExamples", "chatHistory"):
-            lines += ["", _only_in(prompt, _HISTORY if prompt.identifier == "chatHistory" else _EXAMPLES), ""]
+        if prompt.identifier in _INCLUDED:
+            lines.append(_include(_INCLUDED[prompt.identifier], prompt.modes))
         elif prompt.printed and prompt.depth is None:
             lines.append(_message(prompt))
-    lines += ["", *[_CONTINUE] * has_history, _IMPERSONATE, ""]
-    return "\n".join(lines).replace("\n\n\n", "\n\n")
+    lines += [_include("continue", prompt.modes) for prompt in history]
+    return "\n".join([*lines, _include("impersonate", MODES), ""])
 
 
 def _is_used(prompt: Prompt) -> bool:
@@ -86,8 +43,7 @@ def _is_used(prompt: Prompt) -> bool:
 
 
 def _is_in_chat(prompt: Prompt) -> bool:
-    is_text = prompt.identifier not in ("dialogueExamples", "chatHistory")
-    return is_text and prompt.printed and prompt.depth is not None
+    return prompt.identifier not in _INCLUDED and prompt.printed and prompt.depth is not None
 
 
 def _expansions(prompts: list[Prompt]) -> Iterator[str]:
@@ -126,7 +82,6 @@ def _when(prompt: Prompt, text: str) -> str:
     return text if prompt.modes == MODES else f'{text} if mode in {json.dumps(prompt.modes)} else ""'
 
 
-def _only_in(prompt: Prompt, block: str) -> str:
-    if prompt.modes == MODES:
-        return block
-    return f"{{% if mode in {json.dumps(prompt.modes)} %}}\n{block}\n{{% endif %}}"
+def _include(name: str, modes: tuple[str, ...]) -> str:
+    tag = f'{{% include "tavern/{name}.j2" %}}'
+    return tag if modes == MODES else f"{{% if mode in {json.dumps(modes)} %}}{tag}{{% endif %}}"

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from ..errors import AssetError, TemplateError
 from ..sandbox import Source, referenced_templates
+from .chat_completion import convert_preset, is_chat_completion
 from .files import decode_text, parse_document, read_bytes
 from .library import AssetSource, Library, MissingAssetError
 from .preset import Preset
@@ -117,6 +118,10 @@ class _Reader:
     def _own_fields(self, data: object, file: str) -> dict[str, Any]:
         if not isinstance(data, dict):
             raise AssetError("is not a preset: it should be a mapping of keys such as 'template'", file=file)
+        if is_chat_completion(data):
+            fields, warnings = convert_preset(data, file=file)
+            self.warnings += warnings
+            return fields
         if set(data) - set(_KEYS) and not set(data) & set(_KEYS[2:]):
             raise AssetError(f"is not a preset: it has none of the keys {', '.join(_KEYS[2:])}", file=file)
         for key in data:

@@ -15,7 +15,6 @@ from .host import MacroHost
 from .parser import Parser, has_macros
 from .syntax import BadArgument, Macro, Nodes
 from .text import block_text, finish
-from .values import SPACE
 from .variables import Variables
 
 _NAME = re.compile(r"[a-zA-Z][\w-]*", re.ASCII)
@@ -83,10 +82,6 @@ class Expander:
         if escape:
             nodes = tuple(node if isinstance(node, str) else escape(run.text((node,))) for node in nodes)
         return finish(run.text(nodes))
-
-    def expand_field(self, text: str) -> str:
-        """Expand a card field or the persona: trimmed first, and without carriage returns."""
-        return self.expand(text.strip(SPACE), in_card=True).replace("\r", "")
 
 
 class _Run:

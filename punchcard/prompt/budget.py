@@ -1,14 +1,16 @@
 """Fits a template's messages and the history into the budget."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING
 
 from ..errors import BudgetError
 from ..sandbox import HistoryPart, MessagePart, Part
+from ..timeline import Record
 from .injections import injections, interleave
-from .lines import Line, Printer, counted
+from .lines import Line, Printer, counted, squashed
+from .tokens import Counter
 from .window import Window, choose, printed
 
 if TYPE_CHECKING:
@@ -28,7 +30,12 @@ class Fit:
     layout: list[Slot | HistoryPart]
     window: Window
 
-    def lines(self) -> list[Line]:
+    def lines(self, counter: Counter) -> list[Line]:
+        parts = (item.part if isinstance(item, Slot) else item for item in self.layout)
+        lines = self._in_order()
+        return squashed(counter, lines) if any(part.options.get("squash") for part in parts) else lines
+
+    def _in_order(self) -> list[Line]:
         kept = [item for item in self.layout if isinstance(item, HistoryPart) or item.kept]
         slots = [item for item in kept if isinstance(item, Slot)]
         if len(slots) == len(kept):
@@ -37,7 +44,7 @@ class Fit:
         lines: list[Line] = []
         for item in kept:
             if isinstance(item, HistoryPart):
-                lines += interleave(self.window.lines, placed)
+                lines += [line for line in interleave(self.window.places, placed) if line.content]
             elif item.part.depth is None:
                 lines.append(item.line)
         return lines
@@ -55,10 +62,11 @@ def fit(context: "Context", parts: Sequence[Part], *, reserve: int = 0, floor: i
     layout = [
         part if isinstance(part, HistoryPart) else Slot(part, counted(counter, *_fields(part)))
         for part in parts
-        if isinstance(part, HistoryPart) or part.text.strip()
     ]
     slots = [item for item in layout if isinstance(item, Slot)]
-    messages = printed(context.view, Printer(context.view, counter, history)) if history else iter(())
+    messages: Iterator[tuple[Record, Line]] = iter(())
+    if history is not None:
+        messages = printed(context.view, Printer(context, history), bool(history.options.get("skip_last")))
     newest = next(messages, None)
     room = _keep_required(slots, newest[1] if newest else None, context.budget)
     optional = sorted((slot for slot in slots if not slot.kept), key=lambda slot: -(slot.part.priority or 0))
@@ -70,13 +78,16 @@ def fit(context: "Context", parts: Sequence[Part], *, reserve: int = 0, floor: i
         window = choose(
             chain([newest], messages), room=spare, budget=context.budget, step=history.step, floor=floor
         )
-        room -= sum(line.tokens for line in window.lines) - newest[1].tokens
+        room -= sum(line.tokens for line in window.places) - newest[1].tokens
+        if window.depth and history.options.get("clip"):
+            room += _drop_deeper(slots, len(window.places))
     _keep_optional([slot for slot in optional if (slot.part.priority or 0) <= 0], room)
     return Fit(layout, window)
 
 
-def _fields(part: MessagePart) -> tuple[str, str, str | None, str]:
-    return part.role, part.text, part.name, part.label or f"{part.file}:{part.line}"
+def _fields(part: MessagePart) -> tuple[str, str, str | None, str, bool]:
+    label = part.label or f"{part.file}:{part.line}"
+    return part.role, part.text, part.name, label, bool(part.options.get("squash"))
 
 
 def _keep_required(slots: list[Slot], newest: Line | None, budget: int) -> int:
@@ -98,15 +109,29 @@ def _keep_required(slots: list[Slot], newest: Line | None, budget: int) -> int:
     return budget - needed
 
 
+def _drop_deeper(slots: list[Slot], depth: int) -> int:
+    """Drop the optional messages whose place in the chat was cut off, and give the tokens that frees."""
+    freed = 0
+    for slot in slots:
+        part = slot.part
+        if slot.kept and part.priority is not None and isinstance(part.depth, int) and part.depth > depth:
+            slot.kept = False
+            freed += slot.line.tokens
+    return freed
+
+
 def _keep_optional(slots: list[Slot], room: int) -> int:
-    """Messages of one ``group`` are kept or dropped together."""
+    """Messages of one ``group`` are kept or dropped together, and the later groups of its priority go with it."""
+    closed: set[float | None] = set()
     groups: dict[object, list[Slot]] = {}
     for slot in slots:
         group = slot.part.options.get("group")
         groups.setdefault(id(slot) if group is None else str(group), []).append(slot)
-    for members in groups.values():
-        tokens = sum(slot.line.tokens for slot in members)
-        if tokens <= room:
+    for key, members in groups.items():
+        tokens, priority = sum(slot.line.tokens for slot in members), members[0].part.priority
+        if isinstance(key, str) and (tokens > room or priority in closed):
+            closed.add(priority)
+        elif tokens <= room:
             room -= tokens
             for slot in members:
                 slot.kept = True

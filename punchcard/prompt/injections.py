@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from ..assets.chat_completion_order import whole_number
 from ..sandbox import HistoryPart, MessagePart
 from ..timeline.record import ROLES
 from .lines import Line
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 _ORDER = 100
 _DEPTH = 4
-_TOP_TO_BOTTOM = ("assistant", "user", "system", "developer")
+TOP_TO_BOTTOM = ("assistant", "user", "system", "developer")
 
 
 def injections(context: "Context", history: HistoryPart) -> list[MessagePart]:
@@ -29,7 +30,7 @@ def injections(context: "Context", history: HistoryPart) -> list[MessagePart]:
     merged: dict[tuple[int, str], MessagePart] = {}
     for label, text, place in pieces:
         if text := text.strip():
-            depth, role = _place(place)
+            depth, role = place_of(place)
             part = MessagePart(role, text, None, label, None, depth, _ORDER, history.file, history.line, {})
             if earlier := merged.get((depth, role)):
                 part = replace(part, text=f"{earlier.text}\n{text}", label=f"{earlier.label} + {label}")
@@ -37,10 +38,11 @@ def injections(context: "Context", history: HistoryPart) -> list[MessagePart]:
     return list(merged.values())
 
 
-def _place(fields: Mapping[str, Any]) -> tuple[int, str]:
+def place_of(fields: Mapping[str, Any]) -> tuple[int, str]:
     """A patch can put anything here, so what makes no sense takes the default."""
     depth, role = fields.get("depth"), fields.get("role")
-    return depth if type(depth) is int and depth >= 0 else _DEPTH, role if role in ROLES else "system"
+    depth = whole_number(depth, _DEPTH)
+    return depth if depth >= 0 else _DEPTH, role if role in ROLES else "system"
 
 
 def interleave(history: list[Line], placed: Sequence[tuple[MessagePart, Line]]) -> list[Line]:
@@ -49,7 +51,7 @@ def interleave(history: list[Line], placed: Sequence[tuple[MessagePart, Line]]) 
     def position(item: tuple[MessagePart, Line]) -> tuple[float, float, int]:
         part = item[0]
         depth = part.depth if isinstance(part.depth, int) else float("inf")
-        return -depth, part.order, _TOP_TO_BOTTOM.index(part.role)
+        return -depth, part.order, TOP_TO_BOTTOM.index(part.role)
 
     lines: list[Line] = []
     done = 0

@@ -5,6 +5,7 @@ from functools import cached_property
 from ..errors import ConflictError, UsageError
 from .budget import Fit
 from .effects import Effects, from_receipt, to_receipt
+from .layouts import LayoutSource, as_text
 from .punchcards import Punchcards
 from .template_names import TemplateNames
 from .trace import Trace, sections, warnings
@@ -17,7 +18,7 @@ class Prompt:
         context = names.context
         self._names = names
         self._fit = fit
-        self._lines = fit.lines()
+        self._lines = fit.lines(context.renderer.counter)
         # Taken now, so that reading the Punchcards later changes nothing.
         self._effects = context.effects()
         self._key = context.view.timeline.row.uid
@@ -35,6 +36,14 @@ class Prompt:
     def text(self) -> str:
         """The contents, with a blank line between them."""
         return "\n\n".join(line.content for line in self._lines)
+
+    def as_text(self, layout: LayoutSource) -> str:
+        """The prompt for a text-completion API, with the role tokens in its texts broken up.
+
+        ``layout`` is ``"chatml"``, ``"llama3"``, ``"alpaca"``, or a model's own chat template: its Jinja
+        source, or a ``tokenizer_config.json`` as a path or a mapping.
+        """
+        return as_text(self._names.context, self._lines, layout)
 
     @property
     def tokens(self) -> int:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import StateError
-from ..macros import DELETED, MISSING, Expander, Variables, has_macros
+from ..macros import DELETED, MISSING, SPACE, Expander, Variables, has_macros
 from ..meter import Meter
 from ..state import Node, parse_path
 from ..store.variables import GlobalVariables
@@ -59,12 +59,20 @@ class Texts:
         """A string of a Projected Entity, expanded at most once."""
         if not has_macros(text) and "\r" not in text:
             return text
+        before, after = text[: len(text) - len(text.lstrip(SPACE))], text[len(text.rstrip(SPACE)) :]
+        inner = self._trimmed_text(card, path, text)
+        return (before + inner + (after if before != text else "")).replace("\r", "")
+
+    def _trimmed_text(self, card: str, path: str, text: str) -> str:
+        """Trimmed before it is expanded, as in SillyTavern, so the blanks that macros leave are kept."""
+        if not has_macros(text):
+            return text.strip(SPACE).replace("\r", "")
         key = (card, path)
         if key not in self._expanded:
             # A field that reads itself finds nothing.
             self._expanded[key] = ""
             with self._context.metered():
-                self._expanded[key] = self._expand_for(card, text)
+                self._expanded[key] = self._expand_for(card, text, in_card=path != "note")
         return self._expanded[key]
 
     def persona(self) -> str:
@@ -88,7 +96,9 @@ class Texts:
     def field(self, name: str, *, raw: bool = False) -> str:
         context = self._context
         if name == "persona":
-            return context.view.setup.persona if raw else self.persona().strip()
+            context.resolve("user.description")
+            text = context.view.setup.persona
+            return text if raw else self._trimmed_text(context.card, "", text)
         if name == "note":
             text = str(context.note.get("text") or "")
             return text if raw else self.card_text(context.card, "note", text)
@@ -97,7 +107,7 @@ class Texts:
         if node is None or node.kind != "scalar" or node.value is None:
             return ""
         context.resolve(f"character.{path}")
-        return str(node.value) if raw else self.card_text(context.card, f".{path}", str(node.value)).strip()
+        return str(node.value) if raw else self._trimmed_text(context.card, f".{path}", str(node.value))
 
     def messages(self) -> Iterator[_Line]:
         view = self._context.view
@@ -126,14 +136,14 @@ class Texts:
     def unknown(self, name: str) -> None:
         self.unknown_macros[name] = None
 
-    def _expand_for(self, card: str, text: str) -> str:
+    def _expand_for(self, card: str, text: str, *, in_card: bool) -> str:
         if text in self._state_strings(card):
-            return text
+            return text.strip(SPACE)
         expander = self.cards
         if card != self._context.card:
             host: Any = _Renamed(self, self._context.view.setup.char(card))
             expander = self._expander(host, self._card_variables, self._card_globals, card)
-        return expander.expand(text, in_card=True).replace("\r", "")
+        return expander.expand(text.strip(SPACE), in_card=in_card).replace("\r", "")
 
     def _state_strings(self, card: str) -> set[str]:
         """What the state lays over a card is data, which a model may have written: it runs no macro."""

@@ -1,6 +1,7 @@
 """Chooses the part of the history that a prompt holds."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -12,18 +13,20 @@ _STEP_BYTES_PER_BUDGET_TOKEN = 1.5
 
 
 class Window(NamedTuple):
-    # Oldest first.
-    lines: list[Line]
+    # Oldest first. An empty message prints nothing, but it counts towards a depth.
+    places: list[Line]
     # Every visible message of this depth or more is in the window; 0 when nothing was left out.
     depth: int
 
+    @property
+    def lines(self) -> list[Line]:
+        return [line for line in self.places if line.content]
 
-def printed(view: Viewpoint, printer: Printer) -> Iterator[tuple[Record, Line]]:
-    """Newest first, without the empty ones."""
-    for record, message in view.shown():
-        line = printer.line(message)
-        if line.content:
-            yield record, line
+
+def printed(view: Viewpoint, printer: Printer, skip_last: bool) -> Iterator[tuple[Record, Line]]:
+    """Newest first."""
+    for depth, (record, message) in enumerate(islice(view.shown(), int(skip_last), None)):
+        yield record, printer.line(message, depth)
 
 
 def choose(
@@ -35,8 +38,9 @@ def choose(
         record, line = item
         if fitting and record.depth < floor:
             break
-        room -= line.tokens
-        if room < 0:
+        # An empty message costs one, or a script that blanks the old ones would have them all read.
+        room -= line.tokens or 1
+        if room < 0 and fitting:
             fitting = fitting[: _cut([each for each, _ in fitting], record, budget, step)]
             break
         fitting.append(item)

@@ -9,7 +9,7 @@ from jinja2 import TemplateRuntimeError, Undefined
 
 ROLES = ("system", "user", "assistant", "developer")
 MESSAGE_OPTIONS = frozenset({"strip", "squash", "group"})
-HISTORY_OPTIONS = frozenset({"skip_last", "postfix"})
+HISTORY_OPTIONS = frozenset({"skip_last", "clip", "squash", "scripts"})
 MESSAGE_KEYWORDS = MESSAGE_OPTIONS | {"name", "label", "priority", "depth", "order"}
 HISTORY_KEYWORDS = HISTORY_OPTIONS | {"step", "names", "inject"}
 
