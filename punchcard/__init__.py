@@ -22,8 +22,10 @@ from .errors import (
     TemplateError,
     UsageError,
 )
+from .exchange import export_card, export_lorebook
 from .limits import Limits
 from .loading import load_card, load_lorebook, load_preset
+from .memory import Event, Hit, Memory, Relation
 from .prompt.punchcards import Punchcards
 from .prompt.result import Prompt
 from .runtime import Runtime, open
@@ -38,14 +40,18 @@ __all__ = [
     "BudgetError",
     "Card",
     "ConflictError",
+    "Event",
+    "Hit",
     "LimitError",
     "Limits",
     "Lorebook",
+    "Memory",
     "NotFoundError",
     "Preset",
     "Prompt",
     "PunchcardError",
     "Punchcards",
+    "Relation",
     "Runtime",
     "Session",
     "StateError",
@@ -53,6 +59,8 @@ __all__ = [
     "TemplateError",
     "Turn",
     "UsageError",
+    "export_card",
+    "export_lorebook",
     "load_card",
     "load_lorebook",
     "load_preset",

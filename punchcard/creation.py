@@ -11,6 +11,7 @@ from typing import Any
 from .assets.card import Card
 from .configuration import Configuration
 from .errors import NotFoundError, UsageError
+from .memory.ledger import TENANT_SESSION
 from .prompt.context import Context
 from .replies import store_globals
 from .services import Services
@@ -21,9 +22,6 @@ from .timeline import Message, Record, Setup, Step, Timeline, Writer, writing
 
 _log = logging.getLogger("punchcard")
 _PLAIN_NAME = re.compile(r"[\w -]+")
-
-# No story can have this id. Its session holds what belongs to the tenant as a whole.
-TENANT_SESSION = ""
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from .limits import DEFAULT_LIMITS, Limits
 
 
 def load_card(source: AssetSource | Card, /, *, limits: Limits = DEFAULT_LIMITS) -> Card:
-    """Read a V1, V2 or V3 card as JSON, YAML, PNG or CHARX: from a path, a shipped name, bytes or a mapping."""
+    """Read a V1, V2 or V3 card (JSON, YAML, PNG or CHARX) from a path, a name, bytes or a mapping."""
     return Library((), limits).card(source)
 
 

@@ -10,9 +10,12 @@ from .assets.library import AssetSource
 from .assets.preset import Preset
 from .assets.preset_reader import DEFAULT_PRESET
 from .configuration import Cards, Configuration, Lorebooks, Note, User
-from .creation import TENANT_SESSION, greet, new_story
+from .creation import greet, new_story, tenant_timeline
 from .errors import NotFoundError, UsageError
+from .exchange import FileSource, Progress, import_chat, import_save
 from .limits import Limits
+from .memory import Memories
+from .memory.ledger import TENANT_SESSION
 from .prompt.tokens import TokenizerSource
 from .services import Services
 from .session import Session
@@ -40,6 +43,8 @@ def open(
 
     ``paths`` are folders searched for named assets before the shipped ones. ``tokenizer`` is a Hugging
     Face name, a ``tokenizer.json`` or a ``count(text)`` function; the default is OpenAI's o200k.
+    ``embedder`` is a sentence-transformers model, a function from texts to vectors, None for keywords
+    only, or "auto": the default model if the ``semantic`` extra is installed.
     """
     services = Services(
         store, paths=paths, tokenizer=tokenizer, embedder=embedder, llm=llm, clock=clock, limits=limits
@@ -96,6 +101,53 @@ class Runtime:
                 greet(services, writer, greeting)
         return Session(services, writer.timeline)
 
+    def import_chat(
+        self,
+        file: FileSource,
+        card: Cards,
+        *,
+        id: str | None = None,
+        user: User | None = None,
+        lorebooks: Lorebooks = (),
+        preset: AssetSource | Preset = DEFAULT_PRESET,
+        state: Mapping[str, Any] | None = None,
+        patches: Mapping[str, Any] | None = None,
+        variables: Mapping[str, Any] | None = None,
+        note: Note | None = None,
+        seed: int | str | None = None,
+        progress: Progress | None = None,
+    ) -> Session:
+        """Make a story of a SillyTavern ``.jsonl`` chat, with its swipes as branches: all of it, or nothing.
+
+        The options win over what the file says. ``progress(done, total)`` counts messages.
+        """
+        timeline = import_chat(
+            self._services,
+            self._tenant,
+            file,
+            card,
+            id=None if id is None else _check_key(id, "id"),
+            user=user,
+            lorebooks=lorebooks,
+            preset=preset,
+            state=state,
+            patches=patches,
+            variables=variables,
+            note=note,
+            seed=seed,
+            progress=progress,
+        )
+        return Session(self._services, timeline)
+
+    def import_save(
+        self, file: FileSource, *, id: str | None = None, progress: Progress | None = None
+    ) -> Session:
+        """Restore what ``session.export_save()`` wrote, under its own id or ``id``: all of it, or nothing."""
+        id = None if id is None else _check_key(id, "id")
+        return Session(
+            self._services, import_save(self._services, self._tenant, file, id=id, progress=progress)
+        )
+
     def session(self, id: str) -> Session:
         return self._session(self._find(id))
 
@@ -108,7 +160,13 @@ class Runtime:
         """Erase a story for good, with the assets that no other uses."""
         row = self._find(id)
         sessions.erase(self._services.db, row)
+        self._services.search.erase(row)
         self._services.backend.forget(row.number)
+
+    @property
+    def memory(self) -> Memories:
+        """The memories that belong to no session. Every session of the tenant reads them; none rolls back."""
+        return Memories(self._services.search, tenant_timeline(self._services, self._tenant))
 
     @property
     def variables(self) -> MutableMapping[str, Any]:

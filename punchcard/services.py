@@ -10,6 +10,8 @@ from typing import Any
 from .assets.library import Library
 from .errors import UsageError
 from .limits import DEFAULT_LIMITS, Limits
+from .memory import Search
+from .memory.models import Embedder
 from .prompt.conditions import condition_names
 from .prompt.renderer import Renderer
 from .prompt.tokens import Counter, TokenizerSource
@@ -24,18 +26,20 @@ class Services:
         *,
         paths: Iterable[str | os.PathLike[str]],
         tokenizer: TokenizerSource,
-        embedder: object,
+        embedder: Any,
         llm: object,
         clock: Callable[[], datetime] | None,
         limits: Limits | Mapping[str, Any] | None,
     ) -> None:
         self.limits = _to_limits(limits)
         self.library = Library(paths, self.limits)
-        self.renderer = Renderer(self.library, Counter(tokenizer))
+        counter, model = Counter(tokenizer), Embedder(embedder)
         self.db = open_database(store)
         self.backend = Backend(self.db, self.limits, clock or _local_time, condition_names)
+        self.search = Search(self.backend, model)
+        self.renderer = Renderer(self.library, counter, self.search)
         # Run in order, at the latest when the interpreter exits. None may refer to this object.
-        closers = [self.backend.keyframes.close, self.db.close]
+        closers = [self.search.close, self.backend.keyframes.close, self.db.close]
         self.close = weakref.finalize(self, _run_all, closers)
 
 

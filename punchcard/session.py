@@ -11,6 +11,8 @@ from .assets.preset import Preset
 from .assets.preset_reader import read_preset
 from .configuration import Cards, Configuration, Lorebooks, Note, User
 from .errors import NotFoundError, StateError, UsageError
+from .exchange import export_chat, export_save
+from .memory import Events, Memories, log_accesses
 from .prompt.context import Context
 from .prompt.punchcards import Punchcards
 from .prompt.renderer import MODES
@@ -40,6 +42,14 @@ class Session:
     @property
     def id(self) -> str:
         return self._timeline.row.id
+
+    @property
+    def memory(self) -> Memories:
+        return Memories(self._services.search, self._timeline)
+
+    @property
+    def events(self) -> Events:
+        return Events(self._timeline)
 
     # Reading
 
@@ -104,6 +114,14 @@ class Session:
         context = Context(self._services.renderer, self._timeline, self._timeline.at(at), actor)
         return Punchcards(TemplateNames(context))
 
+    def export_chat(self) -> bytes:
+        """The path to the head, with its swipes, as a ``.jsonl`` chat that SillyTavern opens."""
+        return export_chat(self._timeline)
+
+    def export_save(self) -> bytes:
+        """Every turn, branch, asset and memory, secrets too, as one JSON file for ``runtime.import_save``."""
+        return export_save(self._timeline)
+
     # Writing
 
     def append(
@@ -133,6 +151,7 @@ class Session:
                 speaker = setup.card_of(speaker)
             step = Step(time, compose(setup, role, text, speaker, hidden=hidden, access=access))
             record = writer.append(step) if effects is None else answer(writer, step, effects)
+            log_accesses(writer, record, effects.accesses if effects else ())
         if role == "assistant" and effects is None:
             self._warn_of_lost_effects(setup)
         return to_turn(record)
@@ -215,6 +234,7 @@ class Session:
 
     def close(self) -> None:
         """End the sitting, and give back the memory that it held. The story can be played again."""
+        self._services.search.release(self._timeline.row)
         self._services.backend.forget(self._timeline.number)
 
     def __enter__(self) -> Self:

@@ -10,10 +10,15 @@ from typing import Annotated
 import typer
 
 from ..errors import PunchcardError
+from .demo import demo
+from .exchange import export, import_
 from .render import render
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(demo)
 app.command()(render)
+app.command("import")(import_)
+app.command()(export)
 
 
 def _print_version(wanted: bool) -> None:

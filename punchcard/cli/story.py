@@ -1,10 +1,10 @@
 """The arguments that describe a story with no store, shared by the commands that render one."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -43,18 +43,22 @@ def open_story(
     """A story in memory. What was repaired in its files goes to standard error."""
     loaded_card, loaded_preset = load_card(card), load_preset(preset or DEFAULT_PRESET)
     books = [load_lorebook(book) for book in lorebooks or ()]
-    for file, asset in (
-        (card, loaded_card),
-        (preset, loaded_preset),
-        *zip(lorebooks or (), books, strict=True),
-    ):
-        for warning in asset.warnings:
-            _log.warning("%s: %s", file, warning)
-    options = {"lorebooks": books, "preset": loaded_preset, "state": state and _read_state(state)}
+    _report(card, loaded_card.warnings)
+    _report(preset, loaded_preset.warnings)
+    for file, book in zip(lorebooks or (), books, strict=True):
+        _report(file, book.warnings)
+    options: dict[str, Any] = {
+        "lorebooks": books,
+        "preset": loaded_preset,
+        "state": state and _read_state(state),
+    }
     if user is not None:
         options["user"] = user
     with open_runtime() as runtime:
-        session = runtime.create_session(loaded_card, **options)
+        if chat is None:
+            session = runtime.create_session(loaded_card, **options)
+        else:
+            session = runtime.import_chat(chat, loaded_card, **options)
         for text in say or ():
             session.append("user", text)
         yield session
@@ -62,8 +66,12 @@ def open_story(
 
 def _read_state(file: Path) -> object:
     document = parse_document(file, DEFAULT_LIMITS)
-    for warning in document.warnings:
-        _log.warning("%s: %s", file, warning)
+    _report(file, document.warnings)
     if not isinstance(document.data, dict):
         raise AssetError("a state must be a mapping of names to values", file=str(file))
     return document.data
+
+
+def _report(file: object, warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        _log.warning("%s: %s", file, warning)

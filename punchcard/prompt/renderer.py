@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from ..assets.library import Library
 from ..assets.preset import Preset, main_template
 from ..cache import Cache
+from ..memory import Search
 from ..sandbox import Sandbox, Source
 from .budget import Fit, fit
 from .context import Context
+from .memory_view import settle_recall
 from .result import Prompt
 from .template_names import TemplateNames
 from .tokens import Counter
@@ -16,7 +18,8 @@ MODES = ("normal", "continue", "impersonate")
 
 
 class Renderer:
-    def __init__(self, library: Library, counter: Counter) -> None:
+    def __init__(self, library: Library, counter: Counter, search: Search) -> None:
+        self.search = search
         self.library = library
         self.counter = counter
         self._sandboxes: Cache[Mapping[str, str], Sandbox] = Cache(64)
@@ -29,6 +32,7 @@ class Renderer:
                 context.restart(fitted.window.depth)
                 names, fitted = self._run(context)
             context.window_depth = fitted.window.depth
+            settle_recall(context, fitted)
             return Prompt(names, fitted)
 
     def render_text(self, context: Context, source: str, given: Mapping[str, object]) -> str:

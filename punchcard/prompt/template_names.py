@@ -1,7 +1,7 @@
 """The names that a template sees, each built when it is first read."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from random import Random
 from typing import Any, ClassVar
 
@@ -10,7 +10,9 @@ from ..sandbox import Exposed
 from ..state import plain_node
 from .context import Context
 from .history_view import HistoryView, UserName
+from .memory_view import EventView, MemoryView
 from .proxies import expose
+from .tavern import Tavern
 
 
 class _Lookup(Mapping[str, object], Exposed):
@@ -121,10 +123,14 @@ BUILDERS: Mapping[str, Callable[[TemplateNames], object]] = {
     "state": lambda names: expose(names.context.state, "state", names.context.resolve),
     "history": lambda names: HistoryView(names.context),
     "lore": lambda names: names.context.lore,
+    "events": lambda names: EventView(names.context),
+    "memories": lambda names: MemoryView(names.context),
     "note": TemplateNames.note,
     "vars": TemplateNames.variables,
     "options": lambda names: names.plain(names.context.options, "options"),
     "mode": lambda names: names.context.mode,
+    "budget": lambda names: names.context.budget,
+    "tavern": lambda names: partial(Tavern, names.context),
     "pick": lambda names: names.pick,
     "roll": lambda names: names.roll,
     "|macros": lambda names: names.macros,

@@ -65,14 +65,23 @@ class Writer:
         self._insert(root)
         return self.move(root)
 
-    def add(self, parent: Record, step: Step, *, origin: int | None = None, copy: bool = False) -> Record:
+    def add(
+        self,
+        parent: Record,
+        step: Step,
+        *,
+        origin: int | None = None,
+        copy: bool = False,
+        done: tuple[StoryData, dict[str, Any]] | None = None,
+    ) -> Record:
         """Take a step from ``parent``, leaving the head where it is.
 
-        In a ``copy``, ops and patches that no longer fit are rejected instead of raised.
+        In a ``copy``, ops and patches that no longer fit are rejected instead of raised. ``done`` is the
+        data and the result of a step that was taken elsewhere, and is not to be run again.
         """
         timeline, id = self.timeline, self.position.last_turn + 1
         before = timeline.snapshot(parent)
-        data, result = self._run(before, step, forgiving=copy)
+        data, result = done or self._run(before, step, forgiving=copy)
         if step.ops is not None or step.patch is not None:
             step = _detached(step)
         record = Record(
@@ -171,7 +180,12 @@ def _attempt(run: Callable[[], Outcome], data: StoryData, given: list[Any] | Map
 def _log(outcome: Outcome, result: dict[str, Any]) -> StoryData:
     changes = [[each.op, each.path, each.old, each.new, each.reason] for each in outcome.changes]
     rejected = [list(astuple(each)) for each in outcome.rejected]
-    logs = {"oplog": outcome.oplog, "patchlog": outcome.patch_oplog, "changes": changes, "rejected": rejected}
+    logs: dict[str, list[Any]] = {
+        "oplog": outcome.oplog,
+        "patchlog": outcome.patch_oplog,
+        "changes": changes,
+        "rejected": rejected,
+    }
     for name, entries in logs.items():
         if entries:
             result[name] = [*result.get(name, ()), *entries]
