@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import punchcard
+from tests.postgres import Postgres
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=50, deadline=None, suppress_health_check=list(HealthCheck)
@@ -26,3 +27,17 @@ def shared():
     if not folder.is_dir():
         pytest.skip("other people's files are not part of the project, and ../shared is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request, tmp_path):
+    """The address of an empty store of each kind."""
+    if request.param == "sqlite":
+        return tmp_path / "story.db"
+    return request.getfixturevalue("postgres").new_database()
