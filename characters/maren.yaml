@@ -94,6 +94,7 @@ data:
           coat that he had lent her.
       - name: The letter
         keys: [letter, seal]
+        extensions: {prevent_recursion: true}
         content: >-
           The letter is sealed in green wax with the mark of a bell. If it is opened, it holds one line in
           Ansel's own handwriting, dated sixty years ago: "Do not ring it a third time."

@@ -1,0 +1,112 @@
+"""How the demo looks. Story text is never read as rich's markup."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from itertools import count
+from typing import Any
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from ..prompt.punchcards import Punchcards
+from ..prompt.result import Prompt
+from ..timeline import Turn
+
+_WIDEST = 110
+_EXCERPT = 130
+_ACTION = re.compile(r"\*([^*]+)\*")
+_ROLE_STYLES = {"system": "yellow", "user": "green", "assistant": "cyan"}
+
+
+class Screen:
+    def __init__(self) -> None:
+        self._console = Console(markup=False, highlight=False, emoji=False)
+        self._console.width = min(self._console.width, _WIDEST)
+        self._numbers = count(1)
+
+    def step(self, title: str, explanation: str) -> None:
+        self._console.print()
+        self._console.rule(Text(f"{next(self._numbers)}. {title}", "bold"), align="left")
+        self._console.print(explanation, style="dim")
+
+    def say(self, content: RenderableType) -> None:
+        self._console.print(Padding(content, (1, 0, 0, 2), expand=False))
+
+    def turn(self, turn: Turn) -> None:
+        text = Text.assemble((f"{turn.speaker}: ", f"bold {_ROLE_STYLES[turn.role or 'system']}"))
+        for number, piece in enumerate(_ACTION.split(turn.display_text.strip())):
+            text.append(piece, "italic" if number % 2 else "")
+        self.say(text)
+        if turn.changes:
+            table = _table("Changed", "From", "To", "Reason")
+            for change in turn.changes:
+                table.add_row(change.path, _value(change.old), _value(change.new), change.reason)
+            self.say(table)
+        for rejection in turn.rejected:
+            self.say(Text(f"Rejected ({rejection.code}): {rejection.text}", "red"))
+
+    def prompt(self, prompt: Prompt) -> None:
+        table = _table("Section", "Role", "Content")
+        for label, message in zip(prompt.trace.labels, prompt.messages, strict=True):
+            content = message["content"] if label == "state" else _excerpt(message["content"])
+            table.add_row(label, Text(message["role"], _ROLE_STYLES[message["role"]]), content)
+        self.say(table)
+        lore = [
+            f"{each.name} (key: {each.key})" if each.key else each.name
+            for each in prompt.trace.lore
+            if each.active
+        ]
+        self.say(f"{prompt.tokens:,} of {prompt.trace.budget:,} tokens. Active lore: {', '.join(lore)}.")
+
+    def states(self, moments: Mapping[str, Punchcards]) -> None:
+        """The values that differ between the moments, with those that differ from the first picked out."""
+        columns = [dict(_leaves(cards.state.to_display(), "")) for cards in moments.values()]
+        table = _table("State", *moments)
+        for path, first in columns[0].items():
+            values = [column.get(path) for column in columns]
+            if any(value != first for value in values):
+                cells = (Text(_value(value), "" if value == first else "bold magenta") for value in values)
+                table.add_row(path, *cells)
+        self.say(table)
+
+    def laziness(self, little: Prompt, full: Prompt) -> None:
+        """What the small prompt computed, and what the full one needed beyond that."""
+        computed = little.trace.resolved
+        state = [path for path, _ in _leaves(full.punchcards.state.to_display(), "state")]
+        roots = dict.fromkeys(path.partition(".")[0] for path in full.trace.resolved)
+        table = Table(box=None, show_header=False, pad_edge=False)
+        table.add_column(no_wrap=True)
+        table.add_row(Text("Computed", "bold green"), ", ".join(computed))
+        skipped = [path for path in (*roots, *state) if path not in computed]
+        table.add_row(Text("Never computed", "bold yellow"), ", ".join(skipped))
+        self.say(table)
+
+
+def _table(*headings: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    return table
+
+
+def _excerpt(text: str) -> str:
+    line = " / ".join(filter(None, text.splitlines()))
+    return line if len(line) <= _EXCERPT else f"{line[:_EXCERPT].rpartition(' ')[0]} …"
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_value, value))
+    return "-" if value is None else value if isinstance(value, str) else json.dumps(value)
+
+
+def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict) and value:
+        for key, member in value.items():
+            yield from _leaves(member, f"{path}.{key}" if path else key)
+    else:
+        yield path, value
