@@ -8,8 +8,11 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True)
 class Swipe:
+    """``rest`` holds the fields that only SillyTavern reads, such as the model's name and its reasoning."""
+
     text: str
     at: datetime | None = None
+    rest: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,14 +22,6 @@ class ChatMessage:
     swipes: tuple[Swipe, ...]
     chosen: int = 0
     hidden: bool = False
-
-    @property
-    def text(self) -> str:
-        return self.swipes[self.chosen].text
-
-    @property
-    def at(self) -> datetime | None:
-        return self.swipes[self.chosen].at
 
 
 @dataclass(frozen=True, slots=True)

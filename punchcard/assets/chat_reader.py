@@ -16,6 +16,10 @@ from .files import decode_text, describe, parse_json, read_bytes, unwrap_text
 
 _HEADER_KEYS = ("chat_metadata", "user_name", "character_name", "character_names")
 _NOTE_KEYS = ("note_prompt", "note_depth", "note_role", "note_position", "note_interval")
+# MVU's "variables" is a whole copy of the state on every message, and the state is rebuilt anyway.
+_NOT_KEPT = frozenset(
+    {"name", "is_user", "is_system", "send_date", "mes", "swipes", "swipe_id", "swipe_info", "variables"}
+)
 _OTHER_KINDS = {
     "a character card": ("spec", "first_mes"),
     "a lorebook": ("entries",),
@@ -110,9 +114,9 @@ class _Reader:
         details = details if isinstance(details, list) else []
         swipes = []
         for index, text in enumerate(given):
-            detail = details[index] if index < len(details) else None
-            sent = parse_date(detail.get("send_date")) if isinstance(detail, dict) else None
-            swipes.append(Swipe(self._text(text, f"{place}: swipes[{index}]"), sent or at))
+            detail = details[index] if index < len(details) and isinstance(details[index], dict) else {}
+            sent = parse_date(detail.get("send_date")) or at
+            swipes.append(Swipe(self._text(text, f"{place}: swipes[{index}]"), sent, _rest(detail)))
         chosen = read_depth(record.get("swipe_id"))
         if record.get("mes") is None and swipes:
             return tuple(swipes), chosen if chosen is not None and chosen < len(swipes) else 0
@@ -121,7 +125,7 @@ class _Reader:
         if chosen is None or chosen >= len(swipes):
             texts = [swipe.text for swipe in swipes]
             chosen = texts.index(shown) if shown in texts else len(swipes)
-        swipes[chosen : chosen + 1] = [Swipe(shown, at)]
+        swipes[chosen : chosen + 1] = [Swipe(shown, at, _rest(record))]
         return tuple(swipes), chosen
 
     def _text(self, value: object, place: str) -> str:
@@ -186,6 +190,10 @@ class _Reader:
             "depth": 4 if depth is None else depth,
             "role": read_role(given["note_role"]) or "system",
         }
+
+
+def _rest(record: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in record.items() if key not in _NOT_KEPT and value != {}}
 
 
 def _names(values: list[Any]) -> Iterator[str]:

@@ -1,9 +1,9 @@
 """Writes the ``.jsonl`` that SillyTavern opens."""
 
-from datetime import UTC, datetime
+from datetime import UTC
 from typing import Any
 
-from .chat import Chat, ChatMessage
+from .chat import Chat, ChatMessage, Swipe
 from .files import encode_json
 
 _ROLE_CODES = {"system": 0, "user": 1, "assistant": 2}
@@ -32,23 +32,27 @@ def _header(chat: Chat) -> dict[str, Any]:
 
 
 def _record(message: ChatMessage) -> dict[str, Any]:
-    extra = {"type": "narrator"} if message.role == "system" else {}
-    record = {
+    shown = message.swipes[message.chosen]
+    own = {
         "name": message.speaker,
         "is_user": message.role == "user",
         "is_system": message.hidden,
-        **_sent(message.at),
-        "mes": message.text,
-        "extra": extra,
+        "mes": shown.text,
     }
+    record = own | {key: value for key, value in _details(shown, message.role).items() if key not in own}
     if len(message.swipes) > 1:
         record["swipe_id"] = message.chosen
         record["swipes"] = [swipe.text for swipe in message.swipes]
-        record["swipe_info"] = [{**_sent(swipe.at), "extra": extra} for swipe in message.swipes]
+        record["swipe_info"] = [_details(swipe, message.role) for swipe in message.swipes]
     return record
 
 
-def _sent(at: datetime | None) -> dict[str, str]:
-    if at is None:
-        return {}
-    return {"send_date": at.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")}
+def _details(swipe: Swipe, role: str) -> dict[str, Any]:
+    extra = swipe.rest.get("extra")
+    extra = extra if isinstance(extra, dict) else {}
+    details = {**swipe.rest, "extra": {"type": "narrator", **extra} if role == "system" else extra}
+    if swipe.at is not None:
+        details["send_date"] = (
+            swipe.at.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        )
+    return details

@@ -180,7 +180,7 @@ def _parse_json5(text: str, strict: json.JSONDecodeError, file: str, limits: Lim
     import pyjson5
 
     try:
-        return pyjson5.decode(text, maxdepth=limits.asset_depth + 1)
+        return pyjson5.decode(text.rstrip(), maxdepth=limits.asset_depth + 1)
     except (pyjson5.Json5NestingTooDeep, RecursionError):
         raise _too_deep(file, limits) from None
     except pyjson5.Json5EOF:
