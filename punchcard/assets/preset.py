@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from ..sandbox import Source
 from .frozen import FrozenDict, FrozenList, freeze
 from .lore_settings import LoreSettings
+from .memory_settings import MemorySettings
 from .triage_rule import TriageRule
 
 DEFAULT_BUDGET = 8192
@@ -32,7 +33,7 @@ class Preset(BaseModel):
     budget: int = Field(default=DEFAULT_BUDGET, gt=0)
     options: _Object = FrozenDict()
     lore: LoreSettings = LoreSettings()
-    memory: _Object = FrozenDict()
+    memory: MemorySettings = MemorySettings()
     triage: tuple[TriageRule, ...] = ()
     tests: _Objects = FrozenList()
     templates: Annotated[Mapping[str, str], AfterValidator(freeze)] = FrozenDict()

@@ -51,4 +51,4 @@ class LoreContext:
         return self._view.setup.cards[self._context.card].tags
 
     def similar(self, query: str, texts: Sequence[str]) -> Sequence[float] | None:
-        return None
+        return self._context.renderer.search.similar(self._view.timeline, query, texts)

@@ -1,0 +1,1 @@
+"""The search engine. Importing its modules loads numpy and tantivy, so only a search does."""

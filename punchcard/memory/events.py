@@ -1,0 +1,161 @@
+"""``session.events``: the chain of what happened."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..access import Access, to_access
+from ..errors import NotFoundError, UsageError
+from ..store.codec import decode, encode
+from ..timeline import Draft, Timeline, Viewpoint, items, writing
+from . import checks
+from .event import EVENT, Event, from_body, new_id, to_body
+
+Names = str | Iterable[str] | None
+
+
+@dataclass(frozen=True, slots=True)
+class EventQuery:
+    """Every condition that is given must hold. Texts are compared whatever their case."""
+
+    exact: Mapping[str, str]
+    participants: set[str]
+    tags: set[str]
+    text: str
+    scope: str | None
+    since: int
+    until: int | None
+    limit: int | None
+
+    @classmethod
+    def of(cls, given: Mapping[str, object]) -> "EventQuery":
+        if unknown := given.keys() - set(_CONDITIONS):
+            raise UsageError(f"events have no condition {min(unknown)!r}; they have {', '.join(_CONDITIONS)}")
+        given = {name: value for name, value in given.items() if value is not None}
+
+        def either(*names: str) -> set[str]:
+            return checks.folded(each for name in names for each in checks.texts(given.get(name), name))
+
+        def number(name: str) -> int | None:
+            return checks.count(given[name], name) if name in given else None
+
+        return cls(
+            {name: checks.text(given[name], name).casefold() for name in _EXACT if name in given},
+            either("participant", "participants"),
+            either("tag", "tags"),
+            (checks.optional_text(given.get("text"), "text") or "").casefold(),
+            checks.choice(given["scope"], "scope", _SCOPES) if "scope" in given else None,
+            number("since") or 0,
+            number("until"),
+            number("limit"),
+        )
+
+    def matches(self, event: Event) -> bool:
+        return (
+            all((getattr(event, name) or "").casefold() == value for name, value in self.exact.items())
+            and self.participants <= checks.folded(event.participants)
+            and self.tags <= checks.folded(event.tags)
+            and self.text in event.summary.casefold()
+            and self.scope in (None, event.access.scope)
+        )
+
+    def run(self, events: Iterable[Event]) -> list[Event]:
+        """Takes them newest first, and reads only as many as it needs. Gives them oldest first."""
+        found: list[Event] = []
+        for event in events:
+            turn = event.turn_id or 0
+            if turn < self.since or len(found) == self.limit:
+                break
+            if (self.until is None or turn <= self.until) and self.matches(event):
+                found.append(event)
+        return found[::-1]
+
+
+_EXACT = ("type", "location", "outcome")
+_SCOPES = ("global", "shared", "private", "conditional")
+_CONDITIONS = (
+    *_EXACT,
+    "participant",
+    "participants",
+    "tag",
+    "tags",
+    "text",
+    "scope",
+    "since",
+    "until",
+    "limit",
+)
+
+
+def known_events(view: Viewpoint) -> Iterator[Event]:
+    """The events on the path that the actor may know, newest first."""
+    seen = set()
+    for row in items.rows_on(view.path, EVENT):
+        if row.key not in seen:
+            seen.add(row.key)
+            event = None if row.body is None else from_body(row.key, decode(row.body), row.turn)
+            if event is not None and view.viewer.sees(event.access):
+                yield event
+
+
+class Events:
+    """An event is anchored to the head, holds on every path through it, and never moves it."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+
+    def add(
+        self,
+        summary: str,
+        *,
+        type: str | None = None,
+        participants: Names = (),
+        location: str | None = None,
+        tags: Names = (),
+        outcome: str | None = None,
+        access: Access | Mapping[str, Any] | None = None,
+    ) -> Event:
+        """With no ``access`` it is known to those in the scene, as a message is."""
+        backend = self._timeline.backend
+        with writing(self._timeline) as writer:
+            setup = self._timeline.setup(self._timeline.snapshot(writer.head))
+            event = Event(
+                id=new_id(EVENT),
+                summary=checks.text(summary, "summary"),
+                at=backend.now(),
+                type=checks.optional_text(type, "type"),
+                participants=checks.texts(participants, "participants"),
+                location=checks.optional_text(location, "location"),
+                tags=checks.texts(tags, "tags"),
+                outcome=checks.optional_text(outcome, "outcome"),
+                access=setup.scene_access("") if access is None else to_access(access),
+                turn_id=writer.head.id,
+            )
+            backend.limits.check("message_bytes", len(encode(to_body(event))), "the event's size in bytes")
+            writer.anchor([Draft(EVENT, event.id, to_body(event), writer.head)])
+        return event
+
+    def where(self, *, actor: str | None = None, **conditions: Any) -> list[Event]:
+        """The events that ``actor`` knows of, oldest first: ``where(type="battle", participant="Ann")``.
+
+        ``type``, ``location``, ``outcome`` and ``scope`` must be equal; all ``participants`` and ``tags``
+        must be there; ``text`` is part of the summary. ``since`` and ``until`` are turn ids, both
+        included. ``limit`` keeps the newest so many.
+        """
+        return EventQuery.of(conditions).run(known_events(self._view(actor)))
+
+    def get(self, id: str, *, actor: str | None = None) -> Event:
+        view = self._view(actor)
+        item = items.get(view.path, EVENT, id) if checks.is_key(id) else None
+        event = None if item is None else from_body(id, item.body, item.turn)
+        if event is None or not view.viewer.sees(event.access):
+            raise NotFoundError(f"there is no event with the id {id!r:.80}")
+        return event
+
+    def forget(self, id: str, *, actor: str | None = None) -> None:
+        """Remove the event from the head on. Earlier turns, and other branches, keep it."""
+        with writing(self._timeline) as writer:
+            writer.anchor([Draft(EVENT, self.get(id, actor=actor).id, None, writer.head)])
+
+    def _view(self, actor: str | None) -> Viewpoint:
+        return Viewpoint(self._timeline, self._timeline.head(), actor)

@@ -1,0 +1,62 @@
+"""Reads the memory entries that are in force on a path. Nothing here filters by actor."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from ..store import items as item_rows
+from ..store import sessions
+from ..store.codec import decode
+from ..store.items import ItemRow
+from ..timeline import Timeline, TurnPath, in_force, items
+from .entry import MEMORY, Memory, from_body
+from .usage import usage
+
+# No story can have this id. Its session holds the memories of the tenant as a whole.
+TENANT_SESSION = ""
+
+
+def is_tenants(timeline: Timeline) -> bool:
+    return timeline.row.id == TENANT_SESSION
+
+
+def tenant_path(timeline: Timeline) -> TurnPath | None:
+    """The memories that a story shares with its tenant's others, if any were ever written."""
+    row = None if is_tenants(timeline) else sessions.find(timeline.db, timeline.row.tenant, TENANT_SESSION)
+    if row is None:
+        return None
+    shared = Timeline(timeline.backend, row)
+    position = shared.position()
+    return shared.path(shared.record(position.head)) if position.last_item else None
+
+
+def with_tenants(path: TurnPath) -> list[TurnPath]:
+    shared = tenant_path(path.timeline)
+    return [path] if shared is None else [path, shared]
+
+
+def story_time(path: TurnPath, now: datetime) -> float:
+    """The clock that memories age by: seconds of play in a story, and plain time outside one."""
+    return now.timestamp() if is_tenants(path.timeline) else path.head.totals.played
+
+
+def entry(path: TurnPath, id: str) -> Memory | None:
+    rows = item_rows.versions(path.timeline.db, path.timeline.number, MEMORY, id)
+    return in_force_of(path, [row for row in rows if path.holds(row.turn, row.depth)])
+
+
+def entries(path: TurnPath) -> list[Memory]:
+    """Oldest first, with the expired and the superseded. Linear in the story's memories."""
+    versions: dict[str, list[ItemRow]] = {}
+    for row in sorted(items.rows_on(path, MEMORY), key=lambda row: row.seq):
+        versions.setdefault(row.key, []).append(row)
+    return [memory for rows in versions.values() if (memory := in_force_of(path, rows))]
+
+
+def in_force_of(path: TurnPath, rows: list[ItemRow]) -> Memory | None:
+    row = in_force(rows)
+    if row is None or row.body is None:
+        return None
+    first_turn = None if is_tenants(path.timeline) else min(each.turn for each in rows)
+    memory = from_body(row.key, decode(row.body), first_turn)
+    count, last = usage(path, row.key)
+    return replace(memory, access_count=count, last_accessed=last) if count else memory
