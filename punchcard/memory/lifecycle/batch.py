@@ -1,0 +1,68 @@
+"""What one scene will write, gathered so that it is written all at once or not at all."""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+from typing import Any
+
+from ...access import Access
+from ...timeline import Draft, Record, TurnPath, items
+from .. import entry, event, ledger
+from ..entry import MEMORY, Memory
+from ..event import EVENT, Event
+from ..graph_aliases import alias_drafts
+from .report import Report
+from .rules.events import Happening
+
+SOURCE = "consolidation"
+
+
+def fingerprint(*parts: object) -> str:
+    return blake2b(ascii(parts).encode(), digest_size=6).hexdigest()
+
+
+def memory_id(turn: Record, name: object) -> str:
+    """``name`` tells it from the turn's other memories. The same work always gives the same id."""
+    return f"{MEMORY}-{fingerprint(turn.id, name)}"
+
+
+def event_draft(record: Record, happening: Happening, access: Access, tag: str) -> Draft:
+    made = Event(id="", at=record.at, tags=(tag,), access=access, **happening._asdict())
+    id = f"{EVENT}-{fingerprint(record.id, happening.summary)}"
+    return Draft(EVENT, id, event.to_body(made), record, since=record.depth)
+
+
+class Batch:
+    """``path`` ends at the scene's last turn, and ``since`` is the depth of its first."""
+
+    def __init__(self, path: TurnPath, since: int) -> None:
+        self.path = path
+        self.since = since
+        self.drafts: list[Draft] = []
+        self.report = Report()
+        self._memories: dict[str, Memory | None] = {}
+
+    def anchored(self, kind: str) -> Iterable[items.Item]:
+        """What these turns hold already, from a branch that shares them or from before an edit."""
+        return map(items.Item.of, items.rows_on(self.path, kind, floor=self.since))
+
+    def memory(self, id: str) -> Memory | None:
+        if id not in self._memories:
+            self._memories[id] = ledger.entry(self.path, id)
+        return self._memories[id]
+
+    def add(self, name: object, turn: Record, since: int, **fields: Any) -> Memory:
+        memory = Memory(
+            id=memory_id(turn, name),
+            source=SOURCE,
+            created_at=turn.at,
+            updated_at=turn.at,
+            decayed_at=turn.totals.played,
+            **fields,
+        )
+        self.write(memory, turn, since)
+        self.drafts += alias_drafts(memory, turn, since)
+        return memory
+
+    def write(self, memory: Memory, turn: Record, since: int) -> None:
+        self._memories[memory.id] = memory
+        self.drafts.append(Draft(MEMORY, memory.id, entry.to_body(memory), turn, since))

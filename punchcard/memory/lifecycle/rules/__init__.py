@@ -1,0 +1,1 @@
+"""What consolidation reads from text without a model. Pure functions, with no I/O."""

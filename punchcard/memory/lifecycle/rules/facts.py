@@ -1,0 +1,98 @@
+"""Facts and beliefs: finding them in a sentence, and comparing two of them."""
+
+import re
+from typing import NamedTuple
+
+from .cjk import cjk_claims
+from .claim import Claim
+from .english import alias_claim, english_claims
+from .names import Cast
+from .text import CJK, Sentence, fold, split_sentences, word_set, words
+
+_HEDGES = re.compile(
+    r"\b(?:(?:thinks?|believes?)(?! (?:about|of|in)\b)|suspects? that|guess(?:es)?|seems?|"
+    r"maybe|perhaps|probably|possibly|might|may be|"
+    r"apparently|rumou?red)\b|觉得|认为|也许|可能|大概|好像|听说|と思|たぶん|かもしれ|らしい|아마",
+    re.IGNORECASE,
+)
+_HEDGE_LEAD = re.compile(r"^.{0,40}?\b(?:thinks?|believes?|suspects?|seems)(?: that)? ", re.IGNORECASE)
+_TOKEN = re.compile(r"[^\s,.!，。！]+(?:[.,]\d+)*")
+_NEGATION = re.compile(r"\b(?:not|never|no longer|cannot)\b|n't\b|不再|没有|不|没")
+_NOISE = word_set(
+    "a an the do does did now still anymore really very also is are was were maybe perhaps probably"
+)
+_PHRASING = word_set(
+    """doesn't isn't no longer never any more much so too just actually always currently seems it likes loves
+    enjoys trusts fears lives works owns has wants knows uses plays"""
+)
+_OPPOSITES = {
+    "closed": "open",
+    "shut": "open",
+    "unlocked": "locked",
+    "dead": "alive",
+    "dangerous": "safe",
+    "unsafe": "safe",
+    "guilty": "innocent",
+    "false": "true",
+    "empty": "full",
+    "asleep": "awake",
+    "disabled": "enabled",
+    "dishonest": "honest",
+    "enemy": "friend",
+    "poor": "rich",
+}
+
+
+def find_claims(sentence: Sentence, cast: Cast) -> list[Claim]:
+    claims = [alias_claim(*pair) for pair in cast.nicknames(sentence)]
+    if not sentence.asks:
+        unspaced = not sentence.text.isascii() and CJK.search(sentence.text)
+        claims += (cjk_claims if unspaced else english_claims)(sentence, cast)
+    return [claim for claim in claims if fold(claim.subject) != fold(claim.object)]
+
+
+def sounds_unsure(text: str) -> bool:
+    """Of a text of several sentences, one guess does not make the whole a belief."""
+    sentences = split_sentences(text)
+    return bool(sentences) and all(_HEDGES.search(sentence.text) for sentence in sentences)
+
+
+class Reading(NamedTuple):
+    """What the text of a memory says, as far as rules can tell."""
+
+    claims: tuple[Claim, ...]
+    slot: str  # as of a Claim; two texts with one slot may contradict each other
+    value: str
+    wording: str  # the text without case and punctuation
+    is_one_claim: bool
+
+    @property
+    def stances(self) -> list[tuple[str, str]]:
+        """The slot and value of the whole text, and of each plain claim in it."""
+        claims = ((claim.slot, claim.value) for claim in self.claims if not claim.hedged)
+        return list(dict.fromkeys([(self.slot, self.value), *claims]))
+
+
+def read_memory(text: str, cast: Cast) -> Reading:
+    sentences = split_sentences(text)
+    claims = tuple(claim for sentence in sentences for claim in find_claims(sentence, cast))
+    wording = " ".join(_TOKEN.findall(text.casefold()))
+    # A text that says more than its one claim is never replaced on the strength of that claim.
+    if len(claims) == len(sentences) == 1 and _says_only(text, claims[0]):
+        (claim,) = claims
+        return Reading(claims, claim.slot, claim.value, wording, True)
+    return Reading(claims, *_stance(text), wording, False)
+
+
+def _says_only(text: str, claim: Claim) -> bool:
+    beyond = set(words(_HEDGE_LEAD.sub("", text))) - set(words(claim.text)) - _NOISE
+    return beyond <= _PHRASING
+
+
+def _stance(text: str) -> tuple[str, str]:
+    """For any sentence: its words without negations, and whether it affirms them."""
+    text, negations = _NEGATION.subn("", _HEDGE_LEAD.sub("", text.lower().replace("’", "'")))
+    kept = [word for word in _TOKEN.findall(text) if word not in _NOISE]
+    negations += sum(word in _OPPOSITES for word in kept)
+    slot = " ".join(_OPPOSITES.get(word, word).removesuffix("s") for word in kept)
+    return slot or text, "-" if negations % 2 else "+"

@@ -1,0 +1,72 @@
+"""Extractive summaries: the few sentences that say most, in the order in which they were said."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from heapq import nlargest
+from itertools import chain
+from math import log, sqrt
+
+from .events import EVENT_WORDS
+from .text import Sentence, close, size, split_sentences, topic_words, word_set, words
+
+_SHORTLIST = 16
+_LONGEST_NAME = 40
+_SECOND_PERSON = word_set("you your you're you've you'll")
+_DANGLING = ("It ", "It's ", "That ", "That's ", "They ", "This ", "These ", "He ", "She ", "he ", "she ")
+
+
+def summarise(sentences: Sequence[Sentence], room: int, telling: Collection[Sentence] = ()) -> list[Sentence]:
+    """Choose sentences of at most ``room`` bytes in all. ``telling`` ones hold a fact or an event."""
+    topics = [topic_words(sentence) for sentence in sentences]
+    counts = Counter(chain.from_iterable(topics))
+    for speaker in {sentence.speaker for sentence in sentences}:
+        counts.update({word: -counts[word] for word in words(speaker)})
+    weights = {word: 1 + 0.5 * log(count) if count else 0.0 for word, count in counts.items()}
+    appeal = [_appeal(sentence, sentence in telling) for sentence in sentences]
+
+    def score(index: int) -> float:
+        return appeal[index] * sum(map(weights.__getitem__, topics[index]))
+
+    shortlist = nlargest(_SHORTLIST, range(len(sentences)), key=score)
+    chosen: list[int] = []
+    while shortlist and room > 0:
+        best = max(shortlist, key=score)
+        shortlist.remove(best)
+        cost = size(sentences[best].attributed())
+        if chosen and (cost > room or not score(best)):
+            continue
+        chosen.append(best)
+        room -= cost
+        # What has been said is worth nothing more, so the next choice is about something else.
+        weights.update(dict.fromkeys(topics[best], 0.0))
+    return [sentences[index] for index in sorted(chosen)]
+
+
+def _appeal(sentence: Sentence, telling: bool) -> float:
+    appeal = 1 / sqrt(len(sentence.words) + 6)
+    if telling:
+        appeal *= 2
+    elif not EVENT_WORDS.isdisjoint(sentence.words):
+        appeal *= 1.3
+    if sentence.asks:
+        appeal *= 0.3
+    if sentence.text.startswith(_DANGLING):
+        appeal *= 0.6
+    if not _SECOND_PERSON.isdisjoint(sentence.words):
+        appeal *= 0.75
+    return appeal
+
+
+def write_summary(sentences: Sequence[Sentence]) -> str:
+    """One sentence to a line, so that the layer above can choose among the lines."""
+    return "\n".join(close(sentence.attributed()) for sentence in sentences)
+
+
+def read_summary(texts: Iterable[str]) -> list[Sentence]:
+    """Undoes ``write_summary``. Prose from a model or a person is split into its sentences."""
+    sentences: list[Sentence] = []
+    for line, text in enumerate(line for text in texts for line in text.splitlines()):
+        speaker, colon, said = text.partition(": ")
+        is_speech = colon and len(speaker) <= _LONGEST_NAME
+        sentences += split_sentences(said, speaker, line) if is_speech else split_sentences(text, "", line)
+    return sentences

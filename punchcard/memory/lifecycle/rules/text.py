@@ -1,0 +1,118 @@
+"""Sentences and words, in spaced scripts and in Chinese and Japanese."""
+
+import re
+from typing import NamedTuple
+
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
+CJK = re.compile(f"[{UNSPACED}\uac00-\ud7af]")
+
+_SENTENCE_CHARS = 320
+_MESSAGE_CHARS = 12_000
+_ASIDE = re.compile(r"```[^`]*```|\[[^\[\]\n]{0,300}\]|</?[A-Za-z][^<>\n]{0,100}>")
+_PIECE = re.compile(
+    r'(?:[^.!?。！？\n*"“”「」『』]+|\.(?=\w)|'
+    r"\.(?<=\b(?:Mr|Dr|Ms|St)\.)|\.(?<=\bMrs\.))++[.!?。！？]*"
+)
+_TITLE_QUOTES = re.compile(r'(?<=\w )["“]([^"“”\n.!?,]{1,60})["”]')
+_WORD = re.compile(r"\w+(?:'\w+)?")
+_RUN = re.compile(f"([{UNSPACED}]+)|[^\\W{UNSPACED}]+(?:'[a-z]+)?")
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+FUNCTION_WORDS = word_set(
+    """a about above after again all almost also always am an and another any anyone anything are aren't as
+    at back be because been before being below both but by can can't could couldn't did didn't do does
+    doesn't doing don't down each even ever every everyone everything few for from had has have haven't
+    having he he's her here here's hers herself him himself his how how's i i'd i'll i'm i've if in into is
+    isn't it it'll it's its itself just last later let let's many maybe me might more most much must my myself
+    never next no nobody nor not nothing now of off on once one only or other our ours out over own perhaps
+    same she she's should since so some someone something sometimes soon still such than that that's the
+    their them then there there's these they they're this those though through to today tomorrow tonight too
+    under until up us very was wasn't we we'll we're we've were what what's when where which while who why
+    will with won't would yesterday yet you you'd you'll you're you've your yours yourself"""
+)
+SMALL_TALK = word_set(
+    """absolutely actually ah alright amazing anyway awesome beautiful bye congrats cool dear definitely eyes
+    feel feels fine get glad going gonna good got great haha happy hear hello hey hi hmm honestly hope keep
+    kind know like look looks lot lovely make makes morning nice nods oh ok okay please pretty really right
+    said says see smile smiles softly sorry sounds super sure take tell thank thanks thing things think time
+    totally voice wait want way well whoa woah wonderful wow yay yeah yep yes"""
+)
+STOP_WORDS = FUNCTION_WORDS | SMALL_TALK
+_FUNCTION_CHARACTERS = frozenset(
+    "的了是我你他她它们这那吗呢吧啊呀也都就很在和不有のはがをにでともかねよだすまた"
+)
+
+
+class Sentence(NamedTuple):
+    line: int  # the index of its message, among those read together
+    speaker: str  # empty for narration
+    text: str
+    words: frozenset[str]
+
+    @property
+    def asks(self) -> bool:
+        return self.text[-1] in "?？"
+
+    def attributed(self) -> str:
+        """The text, led by its speaker unless it already starts with that name."""
+        return self.text if self.text.startswith(self.speaker) else f"{self.speaker}: {self.text}"
+
+
+def split_sentences(text: str, speaker: str = "", line: int = 0) -> list[Sentence]:
+    """Speech and *actions* come apart. Of a very long message, only the start is read."""
+    text = text[:_MESSAGE_CHARS].replace("’", "'")
+    if "[" in text or "<" in text or "`" in text:
+        text = _ASIDE.sub("\n", text)
+    if '"' in text or "“" in text:
+        text = _TITLE_QUOTES.sub(r"‘\1’", text)
+    pieces = (clip(piece.strip(" \t\r,，_~#>-—"), _SENTENCE_CHARS) for piece in _PIECE.findall(text))
+    return [Sentence(line, speaker, piece, frozenset(words(piece))) for piece in pieces if len(piece) > 2]
+
+
+def words(text: str) -> list[str]:
+    """In lower case and in order. A run without spaces gives its overlapping pairs of characters."""
+    text = text.lower()
+    if text.isascii():
+        return _WORD.findall(text)
+    found: list[str] = []
+    for match in _RUN.finditer(text):
+        if run := match[1]:
+            found += [run[start : start + 2] for start in range(max(1, len(run) - 1))]
+        else:
+            found.append(match[0])
+    return found
+
+
+def topic_words(sentence: Sentence) -> frozenset[str]:
+    topics = sentence.words - STOP_WORDS
+    if sentence.text.isascii():
+        return topics
+    return frozenset(word for word in topics if _FUNCTION_CHARACTERS.isdisjoint(word))
+
+
+def size(text: str) -> int:
+    """UTF-8 bytes, which follow tokens across scripts far better than characters do."""
+    return len(text) if text.isascii() else len(text.encode("utf-8", "replace"))
+
+
+def clip(text: str, length: int) -> str:
+    if len(text) <= length:
+        return text
+    cut = text.rfind(" ", length // 2, length)
+    return text[: cut if cut > 0 else length].rstrip(",;: ") + "…"
+
+
+def close(text: str) -> str:
+    """With a full stop of its own script, unless it has one."""
+    if text[-1] in ".!?。！？…":
+        return text
+    return text + ("。" if re.match(f"[{UNSPACED}]", text[-1]) else ".")
+
+
+def fold(name: str) -> str:
+    """The form in which names are compared."""
+    return " ".join(name.casefold().split())

@@ -1,0 +1,220 @@
+"""Runs triage and consolidation for one store, on demand and in the background."""
+
+import logging
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from threading import Lock, RLock
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from ...cache import Cache
+from ...errors import NotFoundError, UsageError
+from ...meter import Meter
+from ...sandbox import Source
+from ...store import leases
+from ...timeline import Backend, Draft, Record, Setup, Step, Timeline, Worker, Writer, writing
+from .. import ledger
+from .llm import LLM
+from .outline import ARCHIVE, UNSETTLED
+from .report import Report
+from .schedule import Schedule
+
+if TYPE_CHECKING:
+    from .adviser import Adviser
+
+_log = logging.getLogger("punchcard")
+_JOB = "consolidation"
+_LEASE_SECONDS = 120
+_SCENES_PER_JOB = 8
+# A pause between steps spreads the work over many turns, where it would otherwise stall one.
+_BREATH_SECONDS = 0.001
+# How long a closing runtime lets the rules finish the last scenes of closed sessions.
+_GRACE_SECONDS = 0.5
+
+
+class _Abandoned(Exception):
+    """The runtime is closing. The scene in hand is done again later."""
+
+
+class Lifecycle:
+    """The rules and the model client are imported on first use, to keep ``import punchcard`` quick."""
+
+    def __init__(self, backend: Backend, llm: LLM | None, load: Callable[[str], Source | None]) -> None:
+        self._model = None
+        if llm is not None:
+            from .model import Model
+
+            self._model = Model(llm, load, backend.limits)
+        self._worker = Worker(_JOB)
+        self._schedule = Schedule(backend.now)
+        self._holder = secrets.token_hex(8)
+        self._closed_at: float | None = None
+        self._guard = Lock()
+        self._locks: WeakValueDictionary[int, RLock] = WeakValueDictionary()
+        # What the background did for each session, until ``consolidate`` hands it over.
+        self._unreported: Cache[int, Report] = Cache(64)
+        backend.on_message.append(self._on_message)
+
+    def ingest(
+        self, timeline: Timeline, text: str, step: Callable[[Writer], Step], expect_head: int | None
+    ) -> Record:
+        from .triage import choose_rule, take_route
+
+        report, rules = Report(), _setup(timeline, timeline.head()).preset.triage
+        rule = choose_rule(text, rules, self._adviser(report), Meter(timeline.backend.limits))
+        self._keep(timeline, report)
+        with writing(timeline, expect_head) as writer:
+            return take_route(writer, step(writer), rule)
+
+    def consolidate(self, timeline: Timeline, digest: object = None) -> Report:
+        """Both kinds, now. The report also covers what the background did since the last one."""
+        with self._alone(timeline):
+            report = self._consolidate(timeline, _to_path(digest), lambda: None)
+            with self._guard:
+                earlier = self._unreported.get(timeline.number) or Report()
+                self.forget(timeline.number)
+        earlier.absorb(report)
+        earlier.digest = report.digest
+        return earlier
+
+    def archive(self, timeline: Timeline, through: Record) -> None:
+        from .story import Story
+
+        with writing(timeline) as writer:
+            if not timeline.path(writer.head).holds(through.id, through.depth):
+                raise NotFoundError(f"turn {through.id} is not on the path to the head")
+            writer.anchor([Draft(ARCHIVE, "", through.depth and through.depth + 1, writer.head)])
+            head = writer.head
+        report = Report()
+        with self._alone(timeline):
+            Story(timeline, head, self._adviser(report), lambda: None).finish(report)
+            self._keep(timeline, report)
+
+    def wake(self, timeline: Timeline, *, flush: bool = False) -> None:
+        """Let the background do the scenes that are ready; with ``flush``, a short last one too."""
+        job = partial(self._catch_up, timeline, flush)
+        timeline.db.after_commit(partial(self._worker.submit, (timeline.number, flush), job))
+
+    def schedule(self, timeline: Timeline, every: timedelta | None, digest: object) -> None:
+        run = partial(self._scheduled, timeline, _to_path(digest))
+        job = partial(self._worker.submit, (timeline.number, "schedule"), run)
+        if every is None:
+            self._schedule.cancel(timeline.number)
+        else:
+            self._schedule.start(timeline.number, every, job)
+
+    def forget(self, session: int) -> None:
+        self._unreported.drop(lambda number: number == session)
+
+    def close(self) -> None:
+        self._closed_at = time.monotonic()
+        self._schedule.close()
+        if self._model is not None:
+            self._model.close()
+        self._worker.close()
+
+    def _on_message(self, writer: Writer, record: Record) -> None:
+        timeline, settled = writer.timeline, record.totals.shown - UNSETTLED
+        settings = _setup(timeline, record).preset.memory
+        if settings.consolidate and settled >= settings.buffer and settled % (settings.buffer // 2) == 0:
+            self.wake(timeline)
+
+    def _catch_up(self, timeline: Timeline, flush: bool) -> None:
+        """A few scenes to a job, so that one long backlog never starves the other stories."""
+        from .story import Story
+
+        report = Report()
+        with suppress(_Abandoned, NotFoundError):
+            head = timeline.head()
+            if not _setup(timeline, head).preset.memory.consolidate:
+                return
+            story = Story(timeline, head, self._adviser(report), partial(self._breathe, patient=flush))
+            for _ in range(_SCENES_PER_JOB):
+                with self._alone(timeline):
+                    if not story.is_ready(flush=flush):
+                        return
+                    with self._lease(timeline) as is_ours:
+                        if not is_ours:
+                            return
+                        report.absorb(story.next_scene())
+                    self._keep(timeline, report)
+            self.wake(timeline, flush=flush)
+
+    def _scheduled(self, timeline: Timeline, digest: Path | None) -> None:
+        try:
+            with suppress(_Abandoned), self._alone(timeline):
+                self._keep(timeline, self._consolidate(timeline, digest, self._breathe))
+        except NotFoundError:
+            self._schedule.cancel(timeline.number)
+
+    def _consolidate(self, timeline: Timeline, digest: Path | None, breathe: Callable[[], None]) -> Report:
+        from .markdown import write_digest
+        from .phases import Consolidation
+        from .rules.names import Cast
+        from .story import Story
+
+        head, report = timeline.head(), Report()
+        adviser, setup = self._adviser(report), _setup(timeline, head)
+        Story(timeline, head, adviser, breathe).finish(report)
+        cast = Cast(() if ledger.is_tenants(timeline) else [*setup.cards, setup.user])
+        Consolidation(timeline.path(head), timeline.backend.now(), cast, adviser, report).run(breathe)
+        if digest is not None:
+            write_digest(digest, report.digest)
+        return report
+
+    def _adviser(self, report: Report) -> "Adviser":
+        from .adviser import Adviser
+
+        return Adviser(self._model, report)
+
+    def _keep(self, timeline: Timeline, report: Report) -> None:
+        """Move what ``report`` holds to where the next ``consolidate`` finds it."""
+        if failures := report.of("model_failure"):
+            _log.warning(
+                "the language model was of no help with %s: %s", failures[-1].text, failures[-1].reason
+            )
+        if report:
+            with self._guard:
+                self._unreported.fetch(timeline.number, Report).absorb(report)
+            report.counts.clear()
+            report.findings.clear()
+
+    def _breathe(self, *, patient: bool = False) -> None:
+        if self._closed_at is None:
+            time.sleep(_BREATH_SECONDS)
+        elif not patient or self._model is not None or time.monotonic() > self._closed_at + _GRACE_SECONDS:
+            raise _Abandoned
+
+    def _alone(self, timeline: Timeline) -> RLock:
+        with self._guard:
+            return self._locks.setdefault(timeline.number, RLock())
+
+    @contextmanager
+    def _lease(self, timeline: Timeline) -> Iterator[bool]:
+        """Spares a second process the cost of the same model calls. Writing is safe without it."""
+        if self._model is None:
+            yield True
+            return
+        is_ours = leases.take(timeline.db, timeline.number, _JOB, self._holder, _LEASE_SECONDS)
+        try:
+            yield is_ours
+        finally:
+            leases.release(timeline.db, timeline.number, _JOB, self._holder)
+
+
+def _to_path(digest: object) -> Path | None:
+    if digest is None:
+        return None
+    if not isinstance(digest, str | os.PathLike) or "\0" in str(digest):
+        raise UsageError("digest: give the path of a Markdown file")
+    return Path(digest).absolute()
+
+
+def _setup(timeline: Timeline, record: Record) -> Setup:
+    return timeline.setup(timeline.snapshot(record))
