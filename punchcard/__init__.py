@@ -26,6 +26,8 @@ from .exchange import export_card, export_lorebook
 from .limits import Limits
 from .loading import load_card, load_lorebook, load_preset
 from .memory import Event, Hit, Memory, Relation
+from .memory.graph import Entity
+from .memory.lifecycle import LLM, Report
 from .prompt.punchcards import Punchcards
 from .prompt.result import Prompt
 from .runtime import Runtime, open
@@ -34,12 +36,14 @@ from .timeline import Turn
 
 __all__ = [
     "HOST",
+    "LLM",
     "NARRATOR",
     "Access",
     "AssetError",
     "BudgetError",
     "Card",
     "ConflictError",
+    "Entity",
     "Event",
     "Hit",
     "LimitError",
@@ -52,6 +56,7 @@ __all__ = [
     "PunchcardError",
     "Punchcards",
     "Relation",
+    "Report",
     "Runtime",
     "Session",
     "StateError",

@@ -16,6 +16,7 @@ from .exchange import FileSource, Progress, import_chat, import_save
 from .limits import Limits
 from .memory import Memories
 from .memory.ledger import TENANT_SESSION
+from .memory.lifecycle import LLM
 from .prompt.tokens import TokenizerSource
 from .services import Services
 from .session import Session
@@ -35,7 +36,7 @@ def open(
     paths: Iterable[str | os.PathLike[str]] = (),
     tokenizer: TokenizerSource = None,
     embedder: Any = "auto",
-    llm: Any = None,
+    llm: LLM | Mapping[str, Any] | None = None,
     clock: Callable[[], datetime] | None = None,
     limits: Limits | Mapping[str, Any] | None = None,
 ) -> "Runtime":
@@ -161,12 +162,14 @@ class Runtime:
         row = self._find(id)
         sessions.erase(self._services.db, row)
         self._services.search.erase(row)
+        self._services.lifecycle.forget(row.number)
         self._services.backend.forget(row.number)
 
     @property
     def memory(self) -> Memories:
         """The memories that belong to no session. Every session of the tenant reads them; none rolls back."""
-        return Memories(self._services.search, tenant_timeline(self._services, self._tenant))
+        services = self._services
+        return Memories(services.search, tenant_timeline(services, self._tenant), services.lifecycle)
 
     @property
     def variables(self) -> MutableMapping[str, Any]:

@@ -11,6 +11,7 @@ from .assets.library import Library
 from .errors import UsageError
 from .limits import DEFAULT_LIMITS, Limits
 from .memory import Search
+from .memory.lifecycle import Lifecycle, to_llm
 from .memory.models import Embedder
 from .prompt.conditions import condition_names
 from .prompt.renderer import Renderer
@@ -34,12 +35,14 @@ class Services:
         self.limits = _to_limits(limits)
         self.library = Library(paths, self.limits)
         counter, model = Counter(tokenizer), Embedder(embedder)
+        endpoint = None if llm is None else to_llm(llm)
         self.db = open_database(store)
         self.backend = Backend(self.db, self.limits, clock or _local_time, condition_names)
         self.search = Search(self.backend, model)
         self.renderer = Renderer(self.library, counter, self.search)
+        self.lifecycle = Lifecycle(self.backend, endpoint, self.library.template)
         # Run in order, at the latest when the interpreter exits. None may refer to this object.
-        closers = [self.search.close, self.backend.keyframes.close, self.db.close]
+        closers = [self.lifecycle.close, self.search.close, self.backend.keyframes.close, self.db.close]
         self.close = weakref.finalize(self, _run_all, closers)
 
 

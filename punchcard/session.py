@@ -13,6 +13,7 @@ from .configuration import Cards, Configuration, Lorebooks, Note, User
 from .errors import NotFoundError, StateError, UsageError
 from .exchange import export_chat, export_save
 from .memory import Events, Memories, log_accesses
+from .memory.lifecycle import Report
 from .prompt.context import Context
 from .prompt.punchcards import Punchcards
 from .prompt.renderer import MODES
@@ -45,7 +46,7 @@ class Session:
 
     @property
     def memory(self) -> Memories:
-        return Memories(self._services.search, self._timeline)
+        return Memories(self._services.search, self._timeline, self._services.lifecycle)
 
     @property
     def events(self) -> Events:
@@ -156,6 +157,35 @@ class Session:
             self._warn_of_lost_effects(setup)
         return to_turn(record)
 
+    def ingest(
+        self,
+        text: str,
+        *,
+        speaker: str | None = None,
+        at: datetime | None = None,
+        access: Access | Mapping[str, Any] | None = None,
+        expect_head: int | None = None,
+    ) -> Turn:
+        """Add the user's input by the preset's ``triage`` rules. A routine action leaves no message."""
+        text = check_text(text, self._services.limits)
+        time = self._services.backend.now() if at is None else check_time(at)
+
+        def step(writer: Writer) -> Step:
+            return Step(time, compose(self._setup(writer), "user", text, speaker, access=access))
+
+        return to_turn(self._services.lifecycle.ingest(self._timeline, text, step, expect_head))
+
+    def consolidate(self) -> Report:
+        """Summarise the story up to the head and consolidate its memories, now instead of in the background."""
+        return self._services.lifecycle.consolidate(self._timeline)
+
+    def archive(self, through: int) -> None:
+        """Let summaries stand for the messages up to this turn, which stay stored and searchable.
+
+        The root turn's id brings them all back.
+        """
+        self._services.lifecycle.archive(self._timeline, self._record(through))
+
     def apply(
         self, ops: Sequence[Mapping[str, Any]], *, force: bool = False, expect_head: int | None = None
     ) -> Turn:
@@ -224,16 +254,19 @@ class Session:
             if record.message is None:
                 raise NotFoundError(f"turn {id} holds no message to edit")
             rewrite(writer, record, with_text(record.step, text))
+            self._services.lifecycle.wake(self._timeline)
             return to_turn(writer.head)
 
     def delete(self, id: int, *, expect_head: int | None = None) -> Turn:
         """Leave a turn out on a new branch, and take the later turns again. Returns the new head."""
         with writing(self._timeline, expect_head) as writer:
             rewrite(writer, self._record(id), None)
+            self._services.lifecycle.wake(self._timeline)
             return to_turn(writer.head)
 
     def close(self) -> None:
         """End the sitting, and give back the memory that it held. The story can be played again."""
+        self._services.lifecycle.wake(self._timeline, flush=True)
         self._services.search.release(self._timeline.row)
         self._services.backend.forget(self._timeline.number)
 

@@ -13,12 +13,15 @@ from ..errors import PunchcardError
 from .demo import demo
 from .exchange import export, import_
 from .render import render
+from .upkeep import backup, check
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo)
 app.command()(render)
 app.command("import")(import_)
 app.command()(export)
+app.command()(check)
+app.command()(backup)
 
 
 def _print_version(wanted: bool) -> None:

@@ -12,6 +12,7 @@ from ..access import HOST, NARRATOR
 from ..assets.preset import Preset
 from ..assets.preset_reader import merge_options
 from ..lore import ActiveEntry, CompiledBook, Scan, find_entry, scan
+from ..memory.lifecycle import first_unarchived
 from ..meter import Meter
 from ..sandbox import HistoryPart, Part
 from ..state import Node, entity_node, lore_patches, patched_note, state_node
@@ -94,6 +95,10 @@ class Context:
         return self.view.timeline.backend.now()
 
     @cached_property
+    def unarchived(self) -> int:
+        return first_unarchived(self.view.path)
+
+    @cached_property
     def texts(self) -> Texts:
         return Texts(self)
 
@@ -126,7 +131,7 @@ class Context:
             if not any(isinstance(part, HistoryPart) for part in parts):
                 parts = [*parts, HistoryPart(inject=False)]
             with self.metered():
-                depth = fit(self, parts, reserve=reserve).window.depth
+                depth = fit(self, parts, reserve=reserve, floor=self.unarchived).window.depth
                 # While the whole story fits, there is no rest to keep room for.
                 self.window_depth = depth if depth and self._overflows(parts, reserve) else 0
         return self.window_depth
@@ -144,7 +149,7 @@ class Context:
         return Effects(self.view.record.id, self.view.actor, self.mode, *writes, changed, list(self.accesses))
 
     def _overflows(self, parts: list[Part], reserve: int) -> bool:
-        return not reserve or fit(self, parts).window.depth > 0
+        return not reserve or fit(self, parts, floor=self.unarchived).window.depth > 0
 
     @cached_property
     def _lore_host(self) -> LoreContext:

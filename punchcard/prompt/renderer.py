@@ -6,6 +6,7 @@ from ..assets.library import Library
 from ..assets.preset import Preset, main_template
 from ..cache import Cache
 from ..memory import Search
+from ..memory.lifecycle import Outlines
 from ..sandbox import Sandbox, Source
 from .budget import Fit, fit
 from .context import Context
@@ -20,6 +21,7 @@ MODES = ("normal", "continue", "impersonate")
 class Renderer:
     def __init__(self, library: Library, counter: Counter, search: Search) -> None:
         self.search = search
+        self.outlines = Outlines()
         self.library = library
         self.counter = counter
         self._sandboxes: Cache[Mapping[str, str], Sandbox] = Cache(64)
@@ -43,7 +45,7 @@ class Renderer:
     def _run(self, context: Context) -> tuple[TemplateNames, Fit]:
         names, preset = TemplateNames(context), context.preset
         self._sandbox(preset).render(main_template(preset), names, context.meter, context.parts)
-        return names, fit(context, context.parts, floor=context.window_depth or 0)
+        return names, fit(context, context.parts, floor=context.window_depth or context.unarchived)
 
     def _sandbox(self, preset: Preset) -> Sandbox:
         templates = preset.templates

@@ -12,6 +12,8 @@ from .context import Context
 from .history_view import HistoryView, UserName
 from .memory_view import EventView, MemoryView
 from .proxies import expose
+from .route_view import RouteView
+from .summary_view import SummaryView
 from .tavern import Tavern
 
 
@@ -125,6 +127,8 @@ BUILDERS: Mapping[str, Callable[[TemplateNames], object]] = {
     "lore": lambda names: names.context.lore,
     "events": lambda names: EventView(names.context),
     "memories": lambda names: MemoryView(names.context),
+    "summaries": lambda names: SummaryView(names.context),
+    "route": lambda names: RouteView(names.context),
     "note": TemplateNames.note,
     "vars": TemplateNames.variables,
     "options": lambda names: names.plain(names.context.options, "options"),
