@@ -9,7 +9,7 @@ from . import lorebook_formats as formats
 from . import lorebook_values as read
 from .card_file import card_document
 from .frozen import freeze
-from .lorebook_entry import Repairs, entry_values
+from .lorebook_entry import Repairs, entry_values, warn_of_typos
 from .lorebook_export import to_card_book, to_world_info
 from .lorebook_model import Entry, Lorebook, dump_lorebook, restore_lorebook
 from .lorebook_values import spelling
@@ -77,7 +77,11 @@ def _book_values(data: object, prefix: str, repairs: Repairs, limits: Limits) ->
     adjust = formats.detect(book, in_card=bool(prefix))
     entries = _entries(rows, adjust, prefix + key, repairs)
     # SillyTavern ignores a World Info file's own scan settings, so its authors never saw them act.
-    world_info = isinstance(rows, dict) and not prefix and any(key.isdecimal() for key in rows)
+    world_info = (
+        isinstance(rows, dict)
+        and not prefix
+        and any(label.isdecimal() and isinstance(raw, dict) for label, raw in rows.items())
+    )
     return {
         "entries": entries,
         **_header(book, _TITLES if world_info else _TITLES | _SETTINGS, prefix, repairs),
@@ -113,13 +117,16 @@ def _entries(
         if raw is None:
             repairs.warn(where, "is empty, so it is left out")
             continue
-        if isinstance(label, str) and isinstance(raw, str):
-            raw = {"content": raw}
+        if isinstance(rows, dict) and isinstance(raw, str):
+            label, raw = str(label), {"content": raw}
         if not isinstance(raw, dict):
             raise repairs.error(where, "an entry must be an object, with 'keys' and 'content'")
+        if isinstance(rows, dict) and isinstance(label, int) and "uid" not in raw:
+            raw = {**raw, "uid": label}
         values = entry_values(raw, where, repairs)
         if isinstance(label, str) and not formats.is_world_info(raw):
             values = {"name": label, "keys": (label,), **values}
+            warn_of_typos(values.get("unknown", ()), where, repairs)
         adjust(values, raw)
         if values.get("uid", "") == "":
             values["uid"] = label if isinstance(label, int) else index

@@ -1,11 +1,16 @@
 """Reads one entry. Every format's name for a field is understood in every format."""
 
+import json
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 from ..access import to_access
 from ..errors import AssetError, LimitError, PunchcardError
+from ..limits import DEFAULT_LIMITS
 from . import lorebook_values as read
 from .frozen import freeze
 from .lorebook_model import DEFAULTS, LOGICS, POSITIONS, ROLES, Entry
@@ -39,7 +44,7 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "probability": read.percent,
     "group_weight": read.number,
     "delay_until_recursion": read.level,
-    "position": read.one_of(POSITIONS, _POSITION_ALIASES),
+    "position": read.one_of(POSITIONS, _POSITION_ALIASES, other_codes="nowhere"),
     "role": read.one_of(ROLES, {"model": "assistant", "char": "assistant"}),
     "selective_logic": read.one_of(LOGICS, {}),
 }
@@ -148,6 +153,18 @@ def imply_position(values: dict[str, Any], raw: Mapping[str, Any], *, new: bool 
     return values
 
 
+def warn_of_typos(unknown: Iterable[str], where: str, repairs: Repairs) -> None:
+    for key in unknown:
+        if meant := _nearest_field(spelling(key)):
+            repairs.warn(f"{where}.{key}", f"is not a field, so it has no effect: did you mean {meant!r}?")
+
+
+@lru_cache(maxsize=1024)
+def _nearest_field(word: str) -> str | None:
+    near = get_close_matches(word, [*_FIELDS, "access"], n=1, cutoff=0.82)
+    return _FIELDS.get(near[0], near)[0] if near else None
+
+
 def _take_fields(
     raw: Mapping[str, Any],
     values: dict[str, Any],
@@ -175,6 +192,9 @@ def _take_fields(
 
 def _extensions(value: object, values: dict[str, Any], where: str, repairs: Repairs) -> dict[str, Any]:
     """SillyTavern keeps a card entry's true settings here, so they win."""
+    if isinstance(value, str) and value.count("{") + value.count("[") <= DEFAULT_LIMITS.asset_depth:
+        with suppress(ValueError):
+            value = json.loads(value, parse_constant=lambda _: None)
     if not isinstance(value, dict):
         if value:
             repairs.warn(where, "is not an object, so it is left out")

@@ -41,8 +41,15 @@ def _by_entry(values: Values, raw: Raw) -> None:
 
 
 def _embedded(values: Values, raw: Raw) -> None:
-    if not is_world_info(raw):
-        _card(values, raw)
+    if is_world_info(raw):
+        return
+    extensions = raw.get("extensions")
+    # In a card, SillyTavern reads a position's code only from the extensions.
+    if isinstance(raw.get("position"), int) and not (
+        isinstance(extensions, dict) and extensions.get("position") is not None
+    ):
+        values["position"] = "after"
+    _card(values, raw)
 
 
 def _card(values: Values, raw: Raw) -> None:

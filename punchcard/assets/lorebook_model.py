@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from .frozen import freeze, thaw
 
-# Each name's index is its code in SillyTavern's files.
+# Each name's index is its code in SillyTavern's files, where any other code prints nowhere.
 POSITIONS = (
     "before",
     "after",
@@ -18,6 +18,7 @@ POSITIONS = (
     "examples_top",
     "examples_bottom",
     "outlet",
+    "nowhere",
 )
 ROLES = ("system", "user", "assistant")
 LOGICS = ("and_any", "not_all", "not_any", "and_all")

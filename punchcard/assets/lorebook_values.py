@@ -92,14 +92,17 @@ def identifier(value: object) -> int | str:
     return amount if isinstance(amount, int) else str(amount)
 
 
-def one_of(names: Sequence[str], aliases: Mapping[str, str]) -> Callable[[object], str]:
+def one_of(
+    names: Sequence[str], aliases: Mapping[str, str], other_codes: str | None = None
+) -> Callable[[object], str]:
     """A reader for a name, one of its aliases, or its index."""
     known = {**aliases, **{spelling(name): name for name in names}}
     codes = {str(code): name for code, name in enumerate(names)}
 
     def read(value: object) -> str:
         found = known.get(spelling(value)) if isinstance(value, str) else None
-        found = found or codes.get(str(value).strip().removesuffix(".0"))
+        code = str(value).strip().removesuffix(".0")
+        found = found or codes.get(code, other_codes if code.lstrip("-").isdecimal() else None)
         if found is None:
             raise ValueError("one of " + ", ".join(names))
         return found

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
 from typing import Any, ClassVar
 
 from ..assets.lorebook_model import POSITIONS, ROLES
@@ -51,7 +53,7 @@ class DepthText(Exposed):
 
 
 class Scan:
-    """``active`` is in the order of printing: rising ``order``, and on a tie the later admitted first."""
+    """``timers`` is the value to store with the reply."""
 
     def __init__(
         self,
@@ -61,8 +63,9 @@ class Scan:
         warnings: Sequence[str],
     ) -> None:
         self.timers, self.decisions, self.warnings = timers, decisions, tuple(warnings)
-        items = sorted(list(admitted)[::-1], key=lambda item: item.entry.order)
-        self.active = tuple([ActiveEntry(item, admitted[item]) for item in items])
+        items = list(admitted)[::-1]
+        items.sort(key=attrgetter("entry.order"))
+        self._items, self._contents = items, admitted
         texts: dict[str, list[str]] = {position: [] for position in POSITIONS}
         depths: dict[tuple[int, str], list[str]] = {}
         outlets: dict[str, list[str]] = {}
@@ -87,3 +90,8 @@ class Scan:
             DepthText(depth, role, "\n".join(depths[depth, role]))
             for depth, role in sorted(depths, key=lambda spot: (-spot[0], ROLES.index(spot[1])))
         )
+
+    @cached_property
+    def active(self) -> tuple[ActiveEntry, ...]:
+        """In the order of printing: rising ``order``, and on a tie the later admitted first."""
+        return tuple([ActiveEntry(item, self._contents[item]) for item in self._items])

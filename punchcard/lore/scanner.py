@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from ..assets.lore_settings import MAX_SCAN_DEPTH, LoreSettings
+from ..errors import TemplateError
+from ..sandbox import check_expression
 from . import rules
 from .book import CompiledBook
 from .budget import Budget
@@ -85,6 +87,12 @@ class _Scanner:
     def _bar(self, item: Item) -> Verdict | None:
         bar, condition = rules.standing_bar(item, self._timers, self._host), item.entry.condition
         if not bar and condition and not self._host.holds(condition):
+            try:
+                check_expression(condition)
+            except TemplateError as error:
+                self._warnings.append(
+                    f"the condition of the lore entry {item.entry.title!r} is malformed: {error.cause}"
+                )
             return Verdict("condition", condition)
         return bar
 

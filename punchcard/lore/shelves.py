@@ -56,7 +56,7 @@ class Shelves:
         if self._overlay.places:
             self.indexes.append(self._overlay.index)
             shelved.append((_ADDED, False))
-        self.volumes = _volumes(shelved)
+        self.volumes = volumes_of(shelved)
         self._items: dict[tuple[int, int], Item | None] = {}
 
     def item(self, shelf: int, slot: int) -> Item | None:
@@ -109,7 +109,7 @@ class Shelves:
         return Item(entry, index, self.volumes[place[0]], place)
 
 
-def _volumes(books: Sequence[tuple[Lorebook, bool]]) -> list[Volume]:
+def volumes_of(books: Sequence[tuple[Lorebook, bool]]) -> list[Volume]:
     volumes, seen = [], dict[str, int]()
     for book, is_cards in books:
         name = book.name or ("card" if is_cards else "lorebook")

@@ -11,7 +11,7 @@ from ..sandbox import Exposed
 class LoreView(Exposed):
     """Runs the scan when a position is first read, and notes which positions were."""
 
-    template_names: ClassVar[frozenset[str]] = frozenset({*POSITIONS, "active", "entry"})
+    template_names: ClassVar[frozenset[str]] = frozenset({*POSITIONS, "active", "entry"} - {"nowhere"})
 
     def __init__(self, run_scan: Callable[[], Scan], find: Callable[[str], ActiveEntry | None]) -> None:
         self._run_scan, self._find = run_scan, find
@@ -91,6 +91,8 @@ class LoreView(Exposed):
 
 
 def _missing_slot(entry: ActiveEntry) -> str:
+    if entry.position == "nowhere":
+        return "it has no position that a template can read"
     if entry.position != "outlet":
         return f"the template has no place for it: it never reads lore.{entry.position}"
     if entry.outlet_name:
