@@ -38,7 +38,7 @@ class Screen:
 
     def turn(self, turn: Turn) -> None:
         text = Text.assemble((f"{turn.speaker}: ", f"bold {_ROLE_STYLES[turn.role or 'system']}"))
-        for number, piece in enumerate(_ACTION.split(turn.display_text.strip())):
+        for number, piece in enumerate(_ACTION.split((turn.display_text or "").strip())):
             text.append(piece, "italic" if number % 2 else "")
         self.say(text)
         if turn.changes:

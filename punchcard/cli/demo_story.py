@@ -44,7 +44,7 @@ def play() -> None:
         _reply_and_swipe(session, screen)
         _render_little(session, screen)
     screen.step("Your turn", "Any V1, V2 or V3 card will do, as PNG, CHARX, JSON or YAML:")
-    screen.say('punchcard render maren --lorebook saltmere --preset rpg --say "Who keeps the lighthouse?"')
+    screen.say('punchcard render maren --lorebook saltmere --preset rpg --say "Lead on."')
 
 
 def _reply_and_swipe(session: Session, screen: Screen) -> None:

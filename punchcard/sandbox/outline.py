@@ -52,7 +52,7 @@ class _Writer:
             self._left -= not keys
             self._line(path, "" if keys else "{}", description)
         # Scalars first, so that one large branch does not push out the small values after it.
-        postponed = []
+        postponed: list[tuple[Any, Any]] = []
         for key in keys:
             if len(postponed) >= self._left:
                 self.is_cut = True
@@ -61,10 +61,10 @@ class _Writer:
             if _is_container(member) and len(keys) <= self._limit:
                 postponed.append((key, member))
             else:
-                self.write(member, _below(path, str(key)))
+                self.write(member, _below(path, str(key), description))
         for key, member in postponed:
             if self._has_room():
-                self.write(member, _below(path, str(key)))
+                self.write(member, _below(path, str(key), description))
 
     def _list(self, items: Sequence[Any], path: str, description: str | None) -> None:
         shown = items if len(items) <= self._left else items[: max(int(self._left), 0)]
@@ -75,11 +75,9 @@ class _Writer:
             return
         if description:
             self._line(path, "", description)
-        # In an update, the list of a described node is the first half of its pair.
-        owner = path if description is None else f"{path}[0]"
         for index, item in enumerate(shown):
             if self._has_room():
-                self.write(item, f"{owner}[{index}]")
+                self.write(item, _below(path, index, description))
 
     def _has_room(self) -> bool:
         self.is_cut |= self._left <= 0
@@ -100,7 +98,12 @@ def _is_container(value: Any) -> bool:
     )
 
 
-def _below(path: str, key: str) -> str:
+def _below(path: str, key: str | int, description: str | None) -> str:
+    # An update sees a described node as a pair, so digits after it would pick one half of that.
+    if description is not None and str(key).isdigit():
+        path += "[0]"
+    if isinstance(key, int):
+        return f"{path}[{key}]"
     if not (key.isidentifier() or _PLAIN_KEY.fullmatch(key)):
         return f"{path}[{_to_json(key)}]"
     return f"{path}.{key}" if path else key

@@ -1,6 +1,6 @@
 import re
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import punchcard
@@ -39,7 +39,7 @@ def maybe_described(nodes):
     def describe(node):
         return {**(node if isinstance(node, dict) else {"$value": node}), "$meta": {"description": "d"}}
 
-    return nodes | nodes.map(lambda node: node if "$meta" in str(node)[-40:] else describe(node))
+    return nodes | nodes.map(describe)
 
 
 KEYS = st.text("ab01 .[]'\"茶", max_size=3)
@@ -54,6 +54,7 @@ TREES = st.recursive(
 
 
 @given(st.dictionaries(KEYS, TREES, min_size=1, max_size=3))
+@example({"slots": {"0": 7, "1": 7, "$meta": {"description": "d"}}})
 def test_a_reply_can_write_to_every_path_that_an_outline_shows(state):
     with punchcard.open(embedder=None) as runtime:
         session = runtime.create_session({"name": "A"}, state=state)
