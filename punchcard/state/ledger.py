@@ -7,7 +7,7 @@ from .oplog import Draft
 from .paths import Key, pointer
 from .projection import Branch, branch_at, count_patched
 from .spots import Spot
-from .stored import ABSENT, META, VALUE, is_long
+from .stored import ABSENT, META, VALUE, Meta, is_long
 from .story import Change, Outcome, Rejection, Scope, StoryData, Visible
 from .views import Merged, View, check_size, count_nodes, display, export
 
@@ -73,6 +73,10 @@ class Ledger:
             self.tree.write("replace", (*path, key, VALUE), node[VALUE])
         else:
             self.tree.write("add" if old is ABSENT else "replace", (*path, key), node)
+
+    def store_meta(self, spot: Spot, meta: Meta) -> None:
+        """Set an object's ``$meta`` without logging its members again."""
+        self.tree.write("add", (*self._own(spot)[0], META), meta)
 
     def discard(self, spot: Spot) -> None:
         assert spot.parent is not None

@@ -125,4 +125,7 @@ def _edit_meta(editor: Editor, name: str, spot: Spot, field: str, value: Any) ->
         editor.ledger.grow(count_nodes(after, editor.scope.limits, len(spot.keys)) - count_nodes(before))
         if not same_value(before, after):
             editor.ledger.record(spot.keys, before, after)
-    editor.ledger.store(spot, after.own)
+    if after.kind == "object":
+        editor.ledger.store_meta(spot, meta)
+    else:
+        editor.ledger.store(spot, after.own)

@@ -10,7 +10,7 @@ Key = str | int
 
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _DOTTED_STEP = re.compile(
-    rf"""\.(?:({_QUOTED})(?=[.\[]|\Z)|([^.\[\]]+))|\.?\[(?:\s*({_QUOTED})\s*|([^\[\]]+))\]""", re.DOTALL
+    rf"""\.(?:({_QUOTED})(?=[.\[]|\Z)|([^.\[\]]+))|\[(?:\s*({_QUOTED})\s*|([^\[\]]+))\]""", re.DOTALL
 )
 _PLAIN_PATH = re.compile(r"""[^.\[\]"']+(?:\.[^.\[\]"']+)*""")
 _ESCAPE = re.compile(r"""\\(["'\\])""")

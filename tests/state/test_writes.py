@@ -145,3 +145,13 @@ def test_depth_counts_from_the_root():
         session = runtime.create_session(ANN, state={"a": {"b": {"c": 1}}, "d": {}})
         assert refusal(session.apply, [op("move", "/d/a", source="/a")]).code == "invalid_value"
         assert refusal(session.patch, {"character.a.b.c": 1}).code == "invalid_value"
+
+
+def test_force_edits_the_meta_of_the_root_and_of_an_inherited_object(runtime):
+    session = runtime.create_session(ANN, state={"rat": {}})
+    template = op("add", "/$meta/template", {"stats": {"hp": [1, "Life"]}})
+    session.apply([template, op("add", "/rat/stats/$meta/updatable", False)], force=True)
+    assert refusal(session.apply, [op("increment", "/rat/stats/hp", 1)]).code == "not_updatable"
+    session.apply([op("remove", "/rat/stats/$meta/updatable")], force=True)
+    session.apply([op("increment", "/rat/stats/hp", 1)])
+    assert session.punchcards().state.to_prompt() == {"rat": {"stats": {"hp": [2, "Life"]}}}
