@@ -72,8 +72,9 @@ def _setting(value: object, option: str, default: str) -> str:
 def _budget(data: Mapping[str, Any], warnings: list[str]) -> dict[str, int]:
     context = whole_number(data.get("openai_max_context"), 0)
     budget = context - max(whole_number(data.get("openai_max_tokens"), 0), 0)
-    if context and budget <= 0:
-        warnings.append("openai_max_tokens: leaves no room for a prompt, so the default budget is used")
+    if budget <= 0 and data.get("openai_max_context") is not None:
+        cause = "leaves no room beside the reply" if context else "is not a number of tokens"
+        warnings.append(f"openai_max_context: {cause}, so the default budget is used")
     return {"budget": budget} if budget > 0 else {}
 
 

@@ -3,7 +3,6 @@
 import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property
 from random import Random
 
@@ -124,8 +123,10 @@ class _Run:
         if definition is None:
             self.host.unknown(_written_name(self._source, macro))
         elif definition.accepts(count):
-            with suppress(BadArgument):
+            try:
                 return definition.call(self, *values)
+            except BadArgument:
+                return self._as_written(macro, values)
         return self._as_written(macro, values)
 
     def _as_written(self, macro: Macro, values: list[str]) -> str:

@@ -101,8 +101,8 @@ def _keep_required(slots: list[Slot], newest: Line | None, budget: int) -> int:
             f"{line.label} {line.tokens:,}" for line in sorted(lines, key=lambda x: -x.tokens)[:5]
         )
         raise BudgetError(
-            f"the required messages take {needed:,} tokens, and the budget is {budget:,} (largest: {largest}); "
-            "raise the budget, or give a message a priority so that it may be dropped"
+            f"the required messages take {needed:,} tokens, and the budget is {budget:,} "
+            f"(largest: {largest}); raise the budget, or give a message a priority so that it may be dropped"
         )
     for slot in required:
         slot.kept = True
@@ -121,7 +121,7 @@ def _drop_deeper(slots: list[Slot], depth: int) -> int:
 
 
 def _keep_optional(slots: list[Slot], room: int) -> int:
-    """Messages of one ``group`` are kept or dropped together, and the later groups of its priority go with it."""
+    """A ``group`` is kept or dropped whole, and the later groups of its priority are dropped with it."""
     closed: set[float | None] = set()
     groups: dict[object, list[Slot]] = {}
     for slot in slots:

@@ -56,7 +56,7 @@ class ChatTemplate:
         return text
 
     def _adapted(self, turns: list[Turn], reply: bool) -> str:
-        """Many templates refuse, or silently drop, a system message below the top or two turns of one role."""
+        """Many templates refuse or drop a system message below the top, or two turns of one role."""
         for attempt in (turns, _alternating(turns, keep_system=True)):
             try:
                 text = self._run(attempt, reply)
@@ -64,7 +64,11 @@ class ChatTemplate:
                 continue
             if all(turn.content.strip() in text for turn in attempt if turn.role == "system"):
                 return text
-        return self._run(_alternating(turns, keep_system=False), reply)
+        attempt = _alternating(turns, keep_system=False)
+        text = self._run(attempt, reply)
+        if attempt[0].content.strip() not in text:
+            raise TemplateError("it leaves out the text of the messages", file=self._file)
+        return text
 
     def _run(self, turns: list[Turn], reply: bool) -> str:
         names = {

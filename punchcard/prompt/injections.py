@@ -21,11 +21,9 @@ def injections(context: "Context", history: HistoryPart) -> list[MessagePart]:
     """Those of one depth and role share a message."""
     lore, texts = context.lore, context.texts
     note = "\n".join(text for text in (*lore.note_top, texts.field("note"), *lore.note_bottom) if text)
-    extensions = context.entity(context.card).child("extensions")
-    depth_prompt = extensions.child("depth_prompt") if extensions and extensions.kind == "object" else None
     pieces = [("note", note, context.note)]
-    if depth_prompt is not None and depth_prompt.kind == "object":
-        pieces.append(("depth prompt", texts.field("depth_prompt"), depth_prompt.to_display()))
+    if (depth_prompt := depth_prompt_of(context)) is not None:
+        pieces.append(("depth prompt", texts.field("depth_prompt"), depth_prompt))
     pieces += [("lore", each.text, {"depth": each.depth, "role": each.role}) for each in lore.at_depth]
     merged: dict[tuple[int, str], MessagePart] = {}
     for label, text, place in pieces:
@@ -36,6 +34,13 @@ def injections(context: "Context", history: HistoryPart) -> list[MessagePart]:
                 part = replace(part, text=f"{earlier.text}\n{text}", label=f"{earlier.label} + {label}")
             merged[depth, role] = part
     return list(merged.values())
+
+
+def depth_prompt_of(context: "Context") -> Mapping[str, Any] | None:
+    extensions = context.entity(context.card).child("extensions")
+    node = extensions.child("depth_prompt") if extensions and extensions.kind == "object" else None
+    fields = None if node is None else node.to_display()
+    return fields if isinstance(fields, Mapping) else None
 
 
 def place_of(fields: Mapping[str, Any]) -> tuple[int, str]:

@@ -1,7 +1,7 @@
 """The template's ``tavern()``: the pieces of a prompt, cut and joined as SillyTavern does."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -12,7 +12,7 @@ from ..lore import DepthText
 from ..macros import SPACE, example_blocks
 from ..names import replace_names
 from ..sandbox import Exposed, HistoryPart
-from .injections import TOP_TO_BOTTOM, place_of
+from .injections import TOP_TO_BOTTOM, depth_prompt_of, place_of
 from .lines import Printer
 from .scripts import Scripts
 
@@ -45,7 +45,9 @@ class Tavern(Exposed):
         self.continuing = context.mode == "continue" and self._newest is not None
         scripts = list(scripts or ())
         if card_scripts:
-            scripts += read_scripts(self._extension("regex_scripts"), context.warnings)
+            # From the card as written: a reply can change the Projected Entity.
+            card = context.view.setup.cards[context.card]
+            scripts += read_scripts(card.extensions.get("regex_scripts"), context.warnings)
         self.scripts = Scripts(scripts, context) if scripts else None
         for name in _FIELDS:
             self._texts.field(name)
@@ -114,11 +116,6 @@ class Tavern(Exposed):
         last = replace_names(last, self._texts.char, self._texts.user).strip(SPACE)
         return self._texts.preset.expand(text, extra={"lastchatmessage": last})
 
-    def _extension(self, name: str) -> Any:
-        extensions = self._context.entity(self._context.card).child("extensions")
-        node = extensions.child(name) if extensions is not None and extensions.kind == "object" else None
-        return None if node is None else node.to_display()
-
     def _lore_texts(self, position: str, spot: DepthText | None = None) -> list[str]:
         """Scripts work on each entry, before the entries are joined."""
         lore = self._context.lore
@@ -149,11 +146,11 @@ class Tavern(Exposed):
             yield {"name": name, "text": f"{speaker}: {text}" if self.is_group else text}
 
     def _story_injections(self) -> Iterator[Piece]:
-        depth_prompt = self._extension("depth_prompt")
+        depth_prompt = depth_prompt_of(self._context)
         note = self._texts.preset.expand(self._texts.field("note", raw=True))
         top, bottom = ("\n".join(self._lore_texts(position)) for position in ("note_top", "note_bottom"))
         sources = [("note", f"{top}\n{note}\n{bottom}", self._context.note)]
-        if isinstance(depth_prompt, Mapping):
+        if depth_prompt is not None:
             sources.append(("depth prompt", self._texts.field("depth_prompt"), depth_prompt))
         for spot in self._context.lore.at_depth:
             text = "\n".join(self._lore_texts("at_depth", spot))

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..errors import StateError
 from ..macros import DELETED, MISSING, SPACE, Expander, Variables, has_macros
 from ..meter import Meter
+from ..sandbox import HistoryPart
 from ..state import Node, parse_path
 from ..store.variables import GlobalVariables
+from .summary_view import SummaryView
 
 if TYPE_CHECKING:
     from .context import Context
@@ -32,8 +34,8 @@ class Texts:
     def __init__(self, context: "Context") -> None:
         self._context = context
         view = context.view
-        self.char = view.setup.char(view.actor)
-        self.user = view.setup.user
+        self.char: str = view.setup.char(view.actor)
+        self.user: str = view.setup.user
         self.mode = context.mode
         self.budget = context.budget
         self.unknown_macros: dict[str, None] = {}
@@ -124,7 +126,15 @@ class Texts:
         return self._context.lore.outlet(name)
 
     def summary(self) -> str:
-        return ""
+        """The window is found with a bare history: the lore, note or script that asks may be part of it."""
+        context, emitted = self._context, self._context.parts
+        history = next((part for part in emitted if isinstance(part, HistoryPart)), HistoryPart(step=1))
+        bare = HistoryPart(step=history.step, names=history.names, inject=False)
+        context.parts = [*(part for part in emitted if part is not history), bare]
+        try:
+            return "\n".join(map(str, SummaryView(context)))
+        finally:
+            context.parts = emitted
 
     def state(self, dotted: str) -> object:
         node = _descend(self._context.state, dotted)

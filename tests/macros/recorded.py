@@ -1,4 +1,4 @@
-"""Cases recorded from SillyTavern 1.19. One marked `quirk` is a result that Punchcard may choose not to copy."""
+"""Cases recorded from SillyTavern 1.19. Punchcard may differ from one marked `quirk`."""
 
 import json
 

@@ -40,12 +40,12 @@ AWKWARD = [
     (r"a", "gy", "aaba", "<a><a>ba"),
     (r"привет", "i", "ПРИВЕТ", "<ПРИВЕТ>"),
 ]
-PARTS = [
-    *"abAB1 -_é灯😀.^$||*+?]{}",
-    *[r"\b", r"\B", r"\w", r"\W", r"\d", r"\D", r"\s", r"\S", r"\n", r"\1", r"\k<n>", r"\x61", r"\u0062", r"\0", r"\12", r"\-", r"\/", r"\c", r"\8", r"\p{Lu}", r"\P{L}", r"\u{61}"],
-    *[r"[ab]", r"[^a]", r"[^]", r"[]", r"[\s\S]", r"[^\W_]", r"[\w-a]", r"[a-]", r"[\D1]", r"[b-a]", r"[😀]", r"[\b]", r"[^\d\S]", r"{2}", r"{1,}", r"{0,2}", r"{2,1}"],
-    *[r"(a)", r"(a|b)", r"(?:ab)", r"(?=a)", r"(?!a)", r"(?<=a)", r"(?<!b)", r"(", r"(?:", r")", r")", r"*?", r"+?"],
-]
+WRITTEN_PARTS = r"""
+\b \B \w \W \d \D \s \S \n \1 \k<n> \x61 \u0062 \0 \12 \- \/ \c \8 \p{Lu} \P{L} \u{61}
+[ab] [^a] [^] [] [\s\S] [^\W_] [\w-a] [a-] [\D1] [b-a] [😀] [\b] [^\d\S] {2} {1,} {0,2} {2,1}
+(a) (a|b) (?:ab) (?=a) (?!a) (?<=a) (?<!b) ( (?: ) ) *? +?
+"""
+PARTS = [*"abAB1 -_é灯😀.^$||*+?]{}", *WRITTEN_PARTS.split()]
 IN_NODE = """
 const cases = JSON.parse(require("fs").readFileSync(0, "utf8"));
 console.log(JSON.stringify(cases.map(([pattern, flags, text]) => {

@@ -93,6 +93,25 @@ def test_group_macros_name_who_is_in_the_scene(runtime):
     assert session.render(preset=preset_of("{{group}}|{{notChar}}"), actor="Bo").text == "Ann, Bo|Ann."
 
 
+@pytest.mark.parametrize("preset", ["roleplay", "classic"])
+@pytest.mark.parametrize("place", ["description", "note", "lore"])
+def test_summary_tells_of_what_left_the_window_wherever_it_is_asked_for(runtime, preset, place):
+    texts = {"description": "", "note": "", "lore": "", place: "So far: {{summary}}{{addvar::runs::1}}"}
+    session = runtime.create_session(
+        {"name": "Maren", "description": texts["description"]},
+        note={"text": texts["note"]},
+        lorebooks=[{"entries": {"0": {"constant": True, "content": texts["lore"]}}}],
+        preset=preset,
+    )
+    for day in range(40):
+        session.append("user", f"On day {day} we rowed to the far island and mended the old nets there. " * 4)
+    session.consolidate()
+    prompt = session.render(budget=2000)
+    assert f"So far: {next(iter(prompt.punchcards.summaries))}" in prompt.text
+    session.append("assistant", "Mm.", prompt=prompt)
+    assert variables(session) == {"runs": 1}
+
+
 def test_nested_choices_give_one_item_and_run_only_its_branch(runtime):
     session = runtime.create_session({"name": "Maren"})
     a, b, c = (f"{name}{{{{setvar::{name}::1}}}}" for name in "abc")
@@ -156,12 +175,9 @@ def test_malformed_text_is_read_in_one_pass_and_left_alone(story, piece):
     assert expand(story, "{{trim}}." + text) == "." + text
 
 
-PIECES = st.sampled_from(
-    [
-        *["{{", "{{", "}}", "}}", "{", "}", "::", ":", "/", "//", "#", "!", "?", ".", "$", ",", "\\", "=", "+=", "??", "0", "1", "a", "<user>", "\x00", "�", "\n"],
-        *["if ", "else", "setvar", "getvarkey", "setvarkey", "addvar", "random", "pick", "trim", "space", "timeDiff", "greeting", "{{/if}}"],
-    ]
-)
+SIGNS = "{{ {{ }} }} { } :: : / // # ! ? . $ , \\ = += ?? 0 1 a <user> \0 \ud800 {{/if}}"
+NAMES = "else setvar getvarkey setvarkey addvar random pick trim space timeDiff greeting"
+PIECES = st.sampled_from([*SIGNS.split(), *NAMES.split(), "if ", "\n"])
 
 
 @given(

@@ -80,9 +80,8 @@ def test_continuing_leaves_the_reply_open_and_impersonating_opens_the_users(
 
 
 def test_a_name_field_becomes_a_prefix(runtime):
-    preset = {
-        "source": '{% message "system", name="example_user" %}Well?{% endmessage %}{% history names="field" %}'
-    }
+    example = '{% message "system", name="example_user" %}Well?{% endmessage %}'
+    preset = {"source": example + '{% history names="field" %}'}
     text = story(runtime, "Hi.", preset=preset).render().as_text("alpaca")
     assert text.startswith("Tobin: Well?\n\n### Instruction:\nTobin: Hi.")
 
@@ -127,6 +126,7 @@ def test_a_template_is_read_from_a_models_files(runtime, tmp_path):
         (None, punchcard.UsageError, "chatml, llama3 and alpaca"),
         ("nowhere/tokenizer_config.json", punchcard.AssetError, "tokenizer_config.json"),
         ("\n{{ raise_exception('No.') }}", punchcard.TemplateError, "No."),
+        ("{{ messages[0].role }}", punchcard.TemplateError, "leaves out the text"),
         ("one\n{{ 1 + }}", punchcard.TemplateError, "<chat template>:2:"),
         ("{{ ''.__class__.mro() }}", punchcard.TemplateError, "<chat template>:1:"),
         ("{{ 'a' * 10**10 }}", punchcard.LimitError, "render_bytes"),

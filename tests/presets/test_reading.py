@@ -6,11 +6,9 @@ from hypothesis import strategies as st
 
 import punchcard
 
-MARKERS = ["worldInfoBefore", "worldInfoAfter", "charDescription", "charPersonality", "scenario", "personaDescription"]
-
 
 def preset_with(*prompts, **settings):
-    names = [*MARKERS, *(prompt["identifier"] for prompt in prompts), "chatHistory"]
+    names = [*(prompt["identifier"] for prompt in prompts), "chatHistory"]
     order = [{"identifier": name, "enabled": True} for name in names]
     lists = [{"character_id": 100001, "order": order}]
     return {"prompts": list(prompts), "prompt_order": lists, "new_chat_prompt": "", **settings}
@@ -65,6 +63,7 @@ def test_the_budget_is_the_context_less_the_reply():
     assert punchcard.load_preset(preset_with(openai_max_context="4000", openai_max_tokens=300)).budget == 3700
     cramped = punchcard.load_preset(preset_with(openai_max_context=100, openai_max_tokens=300))
     assert cramped.budget == 8192 and "leaves no room" in cramped.warnings[0]
+    assert "is not a number" in punchcard.load_preset(preset_with(openai_max_context="lots")).warnings[0]
 
 
 def test_passwords_and_scripts_reach_neither_the_preset_nor_the_store(tmp_path):

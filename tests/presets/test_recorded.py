@@ -1,10 +1,11 @@
+import json
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import punchcard
-from punchcard.assets.chat_completion import convert_preset
-from punchcard.yaml12 import dump_yaml
+from punchcard.cli.app import app
 from tests.macros.recorded import load_cases, open_story
 
 # In these Punchcard follows the card specification, gives a missing field its default, or drops a blank.
@@ -19,11 +20,13 @@ def test_a_preset_gives_the_prompt_that_sillytavern_sent(runtime, case):
     assert prompt.tokens <= prompt.trace.budget
 
 
-@pytest.mark.parametrize("case", CASES[::3], ids=lambda case: case["id"])
-def test_a_preset_written_out_as_files_gives_the_same_prompt(runtime, tmp_path, case):
-    fields, _ = convert_preset(case["preset"])
-    (tmp_path / "mine.j2").write_text(fields.pop("source"), "utf-8")
-    (tmp_path / "mine.yaml").write_text(dump_yaml({"template": "mine.j2", **fields}), "utf-8")
+@pytest.mark.parametrize("case", CASES[::2], ids=lambda case: case["id"])
+def test_an_imported_preset_gives_the_same_prompt(runtime, tmp_path, case):
+    (tmp_path / "mine.json").write_text(json.dumps(case["preset"]))
+    assert (
+        CliRunner().invoke(app, ["import", str(tmp_path / "mine.json"), "-o", str(tmp_path)]).exit_code == 0
+    )
+    (tmp_path / "mine.json").unlink()
     assert not punchcard.load_preset(tmp_path / "mine.yaml").warnings
     session = open_story(runtime, case, preset=tmp_path / "mine.yaml")
     assert session.render(mode=case.get("type", "normal")).messages == case["expect"]
