@@ -1,0 +1,17 @@
+"""Guesses what a misspelt name was meant to be."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
+    """Case makes no difference."""
+    by_folded = {name.casefold(): name for name in known}
+    found = get_close_matches(word[:200].casefold(), by_folded, 1, cutoff)
+    return by_folded[found[0]] if found else None
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A question, or nothing."""
+    near = nearest(word, known)
+    return "" if near is None else f"Did you mean {near!r}?"
