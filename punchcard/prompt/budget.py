@@ -1,17 +1,16 @@
 """Fits a template's messages and the history into the budget."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import TYPE_CHECKING
 
 from ..errors import BudgetError
 from ..sandbox import HistoryPart, MessagePart, Part
-from ..timeline import Record
 from .injections import injections, interleave
-from .lines import Line, Printer, counted, squashed
+from .lines import Line, counted, squashed
 from .tokens import Counter
-from .window import Window, choose, printed
+from .transcript import EMPTY
+from .window import Window, choose
 
 if TYPE_CHECKING:
     from .context import Context
@@ -64,21 +63,17 @@ def fit(context: "Context", parts: Sequence[Part], *, reserve: int = 0, floor: i
         for part in parts
     ]
     slots = [item for item in layout if isinstance(item, Slot)]
-    messages: Iterator[tuple[Record, Line]] = iter(())
-    if history is not None:
-        messages = printed(context.view, Printer(context, history), bool(history.options.get("skip_last")))
-    newest = next(messages, None)
-    room = _keep_required(slots, newest[1] if newest else None, context.budget)
+    transcript = EMPTY if history is None else context.transcript(history)
+    newest = transcript.lines[-1] if transcript.lines else None
+    room = _keep_required(slots, newest, context.budget)
     optional = sorted((slot for slot in slots if not slot.kept), key=lambda slot: -(slot.part.priority or 0))
     room = _keep_optional([slot for slot in optional if (slot.part.priority or 0) > 0], room)
     window = Window([], 0 if history else context.view.record.depth + 1)
     if history is not None and newest is not None:
         context.resolve("history")
-        spare = max(room - reserve, 0) + newest[1].tokens
-        window = choose(
-            chain([newest], messages), room=spare, budget=context.budget, step=history.step, floor=floor
-        )
-        room -= sum(line.tokens for line in window.places) - newest[1].tokens
+        spare = max(room - reserve, 0) + newest.tokens
+        window = choose(transcript, room=spare, budget=context.budget, step=history.step, floor=floor)
+        room -= window.tokens - newest.tokens
         if window.depth and history.options.get("clip"):
             room += _drop_deeper(slots, len(window.places))
     _keep_optional([slot for slot in optional if (slot.part.priority or 0) <= 0], room)

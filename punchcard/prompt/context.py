@@ -22,6 +22,7 @@ from .effects import Effects
 from .lore_host import LoreContext
 from .lore_view import LoreView
 from .texts import Texts
+from .transcript import Transcript, transcribe
 
 if TYPE_CHECKING:
     from .renderer import Renderer
@@ -59,6 +60,7 @@ class Context:
         self.parts: list[Part] = []
         self.window_depth: int | None = None
         self._seed = seed
+        self._transcript: tuple[HistoryPart, Transcript] | None = None
         self._entities: dict[str, Node] = {}
         self._meter: Meter | None = None
         self._lock = threading.RLock()
@@ -119,6 +121,11 @@ class Context:
     @cached_property
     def lore(self) -> LoreView:
         return LoreView(self._scan, self._find_entry)
+
+    def transcript(self, part: HistoryPart) -> Transcript:
+        if self._transcript is None or self._transcript[0] is not part:
+            self._transcript = (part, transcribe(self, part))
+        return self._transcript[1]
 
     def window(self, reserve: int) -> int:
         """The depth from which the prompt holds every visible message; 0 if it holds them all.

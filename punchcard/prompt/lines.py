@@ -72,13 +72,18 @@ class Printer:
         if not isinstance(self._scripts, Scripts | None):
             raise TemplateError("history: scripts must be tavern(…).scripts", file=part.file, line=part.line)
         self._squash = bool(part.options.get("squash"))
-        self._style = repr(
+        self.style = repr(
             (self._names, self._squash, view.actor, view.setup.user, view.setup.config["cards"])
         )
 
+    @property
+    def is_steady(self) -> bool:
+        """Whether a message prints the same however far back it lies."""
+        return self._scripts is None
+
     def line(self, message: Message, depth: int) -> Line:
         """``depth`` counts back from the newest message, and decides which scripts apply."""
-        style, chain = self._style, None
+        style, chain = self.style, None
         if self._scripts is not None:
             chain = self._scripts.chain("user" if message.role == "user" else "assistant", depth)
             if chain.key is None:

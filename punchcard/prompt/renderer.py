@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from ..assets.library import Library
 from ..assets.preset import Preset, main_template
 from ..cache import Cache
+from ..limits import MB
 from ..memory import Search
 from ..memory.lifecycle import Outlines
 from ..sandbox import Sandbox, Source
@@ -14,6 +15,7 @@ from .memory_view import settle_recall
 from .result import Prompt
 from .template_names import TemplateNames
 from .tokens import Counter
+from .transcript import Transcript
 
 MODES = ("normal", "continue", "impersonate")
 
@@ -24,6 +26,8 @@ class Renderer:
         self.outlines = Outlines()
         self.library = library
         self.counter = counter
+        # By session number and the style of printing, which holds the actor.
+        self.transcripts: Cache[tuple[int, str], Transcript] = Cache(48 * MB)
         self._sandboxes: Cache[Mapping[str, str], Sandbox] = Cache(64)
 
     def render(self, context: Context) -> Prompt:

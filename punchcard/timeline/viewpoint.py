@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from ..access import GLOBAL
+from ..access import GLOBAL, Access
 from ..meter import Meter
 from .record import Message, Record
 from .timeline import Timeline
@@ -20,14 +20,22 @@ class Viewpoint:
         self.actor = self.setup.actor(actor)
         self.viewer = timeline.backend.viewer(self.snapshot, self.setup, self.actor, meter)
 
-    def shown(self) -> Iterator[tuple[Record, Message]]:
-        """The history, newest first. A scene that the actor missed is skipped in one step."""
+    def shown(
+        self, start: Record | None = None, verdicts: dict[Access, bool] | None = None
+    ) -> Iterator[tuple[Record, Message]]:
+        """The history, newest first. A scene that the actor missed is skipped in one step.
+
+        ``verdicts`` is told how each access with a condition came out.
+        """
         earlier, sees = self.timeline.earlier, self.viewer.sees
-        record = earlier(self.record.last_shown)
+        record = earlier((start or self.record).last_shown)
         while record is not None:
             message = record.step.message
             assert message is not None
-            if message.access is GLOBAL or sees(message.access):
+            is_seen = message.access is GLOBAL or sees(message.access)
+            if message.access.condition and verdicts is not None:
+                verdicts[message.access] = is_seen
+            if is_seen:
                 yield record, message
                 record = earlier(record.previous)
             else:

@@ -130,3 +130,44 @@ def test_a_named_tokenizer_counts_the_prompt():
     with punchcard.open(embedder=None, tokenizer=name) as runtime:
         prompt = runtime.create_session({"name": "Mara"}, preset={"source": text}).render()
     assert prompt.tokens == len(Tokenizer.from_pretrained(name).encode(text)) + 4
+
+
+ACCESSES = [
+    None,
+    {"scope": "private", "owner": "Bo"},
+    {"scope": "conditional", "condition": "state.lit"},
+    {"scope": "conditional", "condition": "not state.lit"},
+]
+EVENTS = st.one_of(
+    st.tuples(st.just("say"), st.integers(0, 3), st.integers(1, 4)),
+    st.tuples(st.sampled_from(["toggle", "back", "hide"]), st.integers(1, 6), st.just(0)),
+)
+
+
+@given(st.lists(st.tuples(EVENTS, st.sampled_from(["Ann", "Bo"]), st.integers(1, 12)), max_size=40))
+def test_the_window_kept_between_renders_equals_one_worked_out_afresh(steps):
+    with punchcard.open(embedder=None, tokenizer=lambda text: 1) as runtime:
+        preset = {"source": "{% history step=1 %}"}
+        session = runtime.create_session(
+            [{"name": "Ann"}, {"name": "Bo"}], preset=preset, state={"lit": True}
+        )
+        for number, ((event, which, count), actor, room) in enumerate(steps):
+            for index in range(count):
+                session.append("user", f"{number}.{index}", access=ACCESSES[which])
+            if event == "hide":
+                session.append("user", "Hidden.", hidden=True)
+            if event == "toggle":
+                session.apply(
+                    [{"op": "replace", "path": "/lit", "value": not session.punchcards().state.lit}]
+                )
+            if event == "back":
+                session.checkout(max(session.head.id - which, 0))
+            lit = session.punchcards().state.lit
+            barred = {"state.lit": not lit, "not state.lit": lit, None: False}
+            heard = [
+                turn.text
+                for turn in session.history()
+                if not (turn.hidden or barred[turn.access.condition]) and turn.access.owner in (None, actor)
+            ]
+            prompt = session.render(actor=actor, budget=5 * room)
+            assert [each["content"] for each in prompt.messages] == heard[-room:]
