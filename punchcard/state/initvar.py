@@ -90,7 +90,7 @@ def _load(text: str, scope: Scope) -> Any:
     if all(not line or line[0] == "#" for line in map(str.strip, text.splitlines())):
         return {}
     json_cause = ""
-    if text.lstrip().startswith("{"):
+    if text.lstrip().startswith(("{", "//", "/*")):
         try:
             return read_json5(text)
         except StateError as error:

@@ -155,3 +155,8 @@ def test_force_edits_the_meta_of_the_root_and_of_an_inherited_object(runtime):
     session.apply([op("remove", "/rat/stats/$meta/updatable")], force=True)
     session.apply([op("increment", "/rat/stats/hp", 1)])
     assert session.punchcards().state.to_prompt() == {"rat": {"stats": {"hp": [2, "Life"]}}}
+
+
+def test_an_initvar_entry_in_json5_may_open_with_a_comment(runtime):
+    entry = {"keys": [], "comment": "[InitVar]", "content": "// Day one\r\n{hp: [9, 'Life'],}"}
+    assert shown(runtime.create_session({"name": "Ann", "character_book": {"entries": [entry]}})) == {"hp": 9}
