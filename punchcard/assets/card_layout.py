@@ -36,12 +36,13 @@ _ALIASES = {
 }
 _PROSE = frozenset({"description", "personality", "scenario", "first_mes", "mes_example"})
 _SHAPES: dict[str, Any] = {"character_book": dict | list, "name": str, **dict.fromkeys(_PROSE, str)}
+_PRESET_KEYS = frozenset({"extends", "template", "templates", "budget", "options", "triage", "tests"})
 _WRAPPERS = ("data", "character", "card")
 _SPECS = ("", "chara_card_v1", "chara_card_v2", "chara_card_v3", "tavern_ai")
 _SEPARATORS = re.compile(r"[\s_-]+")
 _OTHER_KINDS = (
     ("a saved story", "import it", {"punchcard_save"}),
-    ("a preset", "pass it as the preset", {"prompts", "prompt_order", "template", "extends", "temperature"}),
+    ("a preset", "pass it as the preset", {"prompts", "prompt_order", "temperature"}),
     ("a lorebook", "pass it as a lorebook", {"entries", "lorebookVersion"}),
     ("a chat", "import it with a card", {"chat_metadata", "mes"}),
 )
@@ -99,13 +100,20 @@ def _refuse_other_kinds(root: dict[str, Any], body: dict[str, Any], file: str) -
     keys = set(body)
     if root.get("type") == "risu":
         keys.add("entries")
-    if "name" not in body and keys & {"source", "budget", "options", "lore"}:
-        keys.add("template")
-    if "description" in body:  # a character may well have a temperature or a template
-        keys -= {"temperature", "template", "extends"}
+    if _is_own_preset(body):
+        keys.add("prompts")
+    if "description" in body:  # a character may well have a temperature
+        keys.discard("temperature")
     for kind, remedy, marks in _OTHER_KINDS:
         if keys & marks:
             raise AssetError(f"is {kind}, not a character card: {remedy}", file=file)
+
+
+def _is_own_preset(body: dict[str, Any]) -> bool:
+    """Ours share ``name``, ``description`` and ``source`` with cards, and have no field of any other name."""
+    if set(body) - {"name", "description", "source", "lore", "memory"} - _PRESET_KEYS:
+        return False
+    return bool(_PRESET_KEYS & set(body) or re.search(r"\{[{%]", str(body.get("source"))))
 
 
 def _check_spec(root: dict[str, Any], warnings: list[str]) -> None:

@@ -22,6 +22,7 @@ _NOT_KEPT = frozenset(
 )
 _OTHER_KINDS = {
     "a character card": ("spec", "first_mes"),
+    "a saved story": ("punchcard_save",),
     "a lorebook": ("entries",),
     "a preset": ("prompts", "prompt_order"),
 }

@@ -183,15 +183,23 @@ def _parse_json5(text: str, strict: json.JSONDecodeError, file: str, limits: Lim
         return pyjson5.decode(text.rstrip(), maxdepth=limits.asset_depth + 1)
     except (pyjson5.Json5NestingTooDeep, RecursionError):
         raise _too_deep(file, limits) from None
-    except pyjson5.Json5EOF:
-        position, cause = len(text.rstrip()), "the JSON is cut off: the file ends before its last bracket"
     except (pyjson5.Json5Exception, ValueError) as error:
-        near = re.search(r"near (\d+)", getattr(error, "message", "") or "")
-        position = max(strict.pos, int(near[1]) - 1 if near else 0)
-        cause = f"is not valid JSON near {text[max(position - 15, 0) : position + 15]!r}"
-        if position <= strict.pos + 1:
-            cause += f" ({strict.msg[0].lower()}{strict.msg[1:].removesuffix(' starting at')})"
+        end = len(text.rstrip())
+        if isinstance(error, pyjson5.Json5EOF) or strict.pos >= end or strict.msg.startswith("Unterminated"):
+            position, cause = end, "the JSON is cut off: the file ends before its last bracket"
+        else:
+            position, cause = _syntax_fault(text, strict, getattr(error, "message", "") or "")
     raise AssetError(cause, file=file, field=f"line {text.count(chr(10), 0, position) + first_line}")
+
+
+def _syntax_fault(text: str, strict: json.JSONDecodeError, lenient: str) -> tuple[int, str]:
+    """The parser that got further has found the real fault."""
+    near = re.search(r"near (\d+)", lenient)
+    position = max(strict.pos, int(near[1]) - 1 if near else 0)
+    cause = f"is not valid JSON near {text[max(position - 15, 0) : position + 15]!r}"
+    if position <= strict.pos + 1:
+        cause += f" ({strict.msg[0].lower()}{strict.msg[1:]})"
+    return position, cause
 
 
 def _check_depth(data: Any, file: str, limits: Limits) -> None:

@@ -121,11 +121,12 @@ class Save(TypedDict):
 
 
 def checksum(save: Mapping[str, Any]) -> str:
-    """Of the values, so that another encoding, indentation or line ending does not change it."""
+    """Of the values alone. JavaScript, for one, reorders keys and writes ``1.0`` as ``1``."""
+    as_floats = json.JSONDecoder(parse_int=float)
     digest = hashlib.sha256()
     for key in sorted(set(save) - {"checksum"}):
         for part in save[key] if isinstance(save[key], list) else [save[key]]:
-            digest.update(json.dumps([key, part]).encode())
+            digest.update(json.dumps([key, as_floats.decode(json.dumps(part))], sort_keys=True).encode())
     return digest.hexdigest()
 
 

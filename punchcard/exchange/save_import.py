@@ -14,7 +14,7 @@ from ..errors import StoreError
 from ..memory import entry, event
 from ..replies import check_text, check_time
 from ..services import Services
-from ..state import StoryData, entity_node, replay, state_node
+from ..state import StoryData, entity_node, lore_patches, patched_note, replay, state_node
 from ..store import sessions
 from ..store.codec import encode
 from ..store.items import ItemRow
@@ -85,6 +85,10 @@ class _Restorer:
         snapshot = self._timeline.snapshot(record)
         setup = self._timeline.setup(snapshot)
         state_node(snapshot.data, None).to_prompt()
+        patched_note(snapshot.data, setup.note)
+        patches = lore_patches(snapshot.data)
+        for name in patches.names():
+            patches.apply(name, setup.scope(setup.first).lore_entry(name))
         for name in setup.cards:
             entity_node(snapshot.data, setup.scope(name), name).to_prompt()
 

@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from ..assets.card import Card
-from ..assets.files import decode_text, encode_json, parse_json, read_bytes
+from ..assets.files import decode_text, encode_json, parse_json, read_bytes, unwrap_text
 from ..assets.lorebook import Entry, Lorebook
-from ..assets.lorebook_model import LOGICS, POSITIONS, ROLES
+from ..assets.lorebook_model import DEFAULTS, LOGICS, POSITIONS, ROLES
 from ..assets.preset import Preset
 from ..errors import AssetError, LimitError, PunchcardError, StoreError
 from ..limits import Limits
@@ -39,7 +39,7 @@ def read_save(source: Path | bytes, limits: Limits) -> SaveFile:
     if MARK not in text:
         raise AssetError("is not a saved story: 'punchcard export' writes one", file=file)
     depth = max(limits.asset_depth, limits.state_depth * LEVELS_PER_LEVEL) + _OWN_LEVELS
-    save = parse_json(text, file, replace(limits, asset_depth=depth), warnings)
+    save = parse_json(unwrap_text(text, warnings), file, replace(limits, asset_depth=depth), warnings)
     _check_header(save, file)
     with damage_at(file, ""):
         _adapter(Save).validate_python(save)
@@ -91,8 +91,9 @@ def _checked(asset: Card | Lorebook | Preset, file: str, limits: Limits) -> Card
         Lorebook.model_validate({**dict(book), "entries": ()}, strict=True)
         for entry in book.entries:
             is_known = entry.position in POSITIONS and entry.role in ROLES and entry.selective_logic in LOGICS
+            is_known = is_known and vars(entry).keys() <= DEFAULTS.keys()
             if not is_known or _adapter(Entry).validate_python(vars(entry)) != entry:
-                raise ValueError(f"the lore entry {entry.title!r} has a value of the wrong kind")
+                raise ValueError(f"the lore entry {entry.title!r} has an unknown field or a wrong value")
     return asset
 
 

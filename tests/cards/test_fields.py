@@ -130,7 +130,8 @@ def test_a_depth_prompt_may_spell_its_numbers_as_text():
         ({"spec": "lorebook_v3", "data": BOOK}, "is a lorebook"),
         ({"type": "risu", "data": []}, "is a lorebook"),
         ({"name": "Mine", "prompts": [], "prompt_order": []}, "is a preset, not a character card"),
-        ({"extends": "roleplay"}, "is a preset"),
+        ({"name": "Mine", "description": "Terse.", "extends": "roleplay"}, "is a preset"),
+        ({"name": "Mine", "source": "{{ character.description }}"}, "is a preset"),
         ("Just words.", "is not a character card"),
     ],
 )

@@ -152,9 +152,10 @@ def test_a_last_line_that_is_cut_off_is_left_out_with_a_warning(runtime, caplog,
         (chat(user("Hi."), reply("Hi.", name="a\0b")), "message 2: speaker"),
         (chat({"role": "user", "content": "Hi."}), "line 2: is not a SillyTavern message"),
         (json.dumps(CARD, indent=1).encode(), "is a character card, not a chat"),
+        (b'{"punchcard_save": 1}', "is a saved story, not a chat"),
         (b"\n", "holds no chat"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_damaged_chat_names_its_place_and_writes_nothing(runtime, tmp_path, content, message):
     (tmp_path / "old.jsonl").write_bytes(content)

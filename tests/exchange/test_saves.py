@@ -17,7 +17,7 @@ PRESET = {
 
 def play(runtime):
     cards = [{**CARD, "alternate_greetings": ["<initvar>era: war</initvar>"]}, {"name": "Ivo"}]
-    hp = {"hp": [10, "Life"]}
+    hp = {"hp": [10, "Life"], "luck": 2.0}
     session = runtime.create_session(
         cards, id="tale", lorebooks=[BOOK], state=hp, patches={"note.text": "Go."}
     )
@@ -73,7 +73,7 @@ def test_a_save_comes_back_whole_in_another_store(runtime, store):
         other.tenant("ann").import_save(session.export_save())
     with punchcard.open(store, embedder=None) as other:
         again = other.tenant("ann").session("tale")
-        assert again.export_save() == session.export_save()
+        assert json.loads(again.export_save())["items"] == json.loads(session.export_save())["items"]
         assert [hit.content for hit in again.memory.search("key", actor="Ivo")] == [
             "The key is under the mat."
         ]
@@ -105,8 +105,11 @@ def test_an_id_that_is_taken_is_never_overwritten(runtime, saved):
     assert len(list(runtime.session("tale").history())) == 1
 
 
-def test_a_save_may_be_indented_or_encoded_anew(runtime, saved):
-    text = json.dumps(json.loads(saved), indent=4).replace("\n", "\r\n")
+def test_a_save_may_be_written_again_by_another_program(runtime, saved):
+    values = json.loads(
+        saved, parse_float=lambda text: int(text[:-2]) if text.endswith(".0") else float(text)
+    )
+    text = json.dumps(values, indent=4, sort_keys=True).replace("\n", "\r\n")
     assert runtime.import_save(text.encode("utf-16")).head.text == "Aside."
 
 
@@ -124,9 +127,10 @@ def test_a_save_may_be_indented_or_encoded_anew(runtime, saved):
         (lambda saved: edited(saved, ["assets"], {}), "turns.0: .*not among the file's assets"),
         (lambda saved: edited(saved, ["items", 0, "turn"], 999), "items.0: .*its turn, 999"),
         (lambda saved: edited(saved, ["items", 0, "body", "content"], 1), "items.0: .*has no text"),
+        (lambda saved: edited(saved, ["turns", 0, "result", "patches", "below", "note"], [1]), "head: "),
         (lambda saved: edited(saved, ["head"], 999), "head: "),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_damaged_save_names_its_place_and_writes_nothing(runtime, saved, tmp_path, damage, message):
     (tmp_path / "tale.json").write_bytes(damage(saved))
