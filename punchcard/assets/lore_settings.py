@@ -18,7 +18,7 @@ class LoreSettings(BaseModel):
     match_whole_words: bool = True
     case_sensitive: bool = False
     use_group_scoring: bool = False
-    budget: float = Field(default=25, ge=0, le=100)
+    budget: float = Field(default=25.0, ge=0, le=100)
     budget_cap: int = Field(default=0, ge=0)
     overflow_alert: bool = False
     min_activations: int = Field(default=0, ge=0)

@@ -50,10 +50,8 @@ class Groups:
             yield from ((item, Verdict("group", name)) for item in members if item is not winner)
 
     def _outscored(self, members: list[Item]) -> list[Item]:
-        default = self._settings.use_group_scoring
-        scored = [
-            item for item in members if item.entry.use_group_scoring in (True, None if default else True)
-        ]
+        scored_if = (True, None) if self._settings.use_group_scoring else (True,)
+        scored = [item for item in members if item.entry.use_group_scoring in scored_if]
         if not scored or len(members) < 2:
             return []
         scores = {item: self._score(item) for item in members}

@@ -31,10 +31,11 @@ class Index:
         self.always: list[int] = []
         """Entries that a scan must look at although no plain key woke them."""
         self.vectorized: list[int] = []
-        self.levels: dict[int, list[int]] = {}
         self.timed: dict[str, int] = {}
-        self.sources: set[str] = set()
-        self.deepest = 0
+        self.levels: dict[int, list[int]] = {}
+        self.depths: dict[int, list[int]] = {}
+        self.sources: dict[str, list[int]] = {}
+        """Recursion levels, scan depths and card fields, each with the entries that ask for it."""
         self.whole_text_keys: dict[str, jsregex.JsRegex | None] = {}
         """Keys that no matcher holds: regexes, and the others with ``None``."""
         self._matchers: dict[bool, list[Matcher]] = {}
@@ -65,8 +66,10 @@ class Index:
         if entry.vectorized:
             self.vectorized.append(slot)
         if entry.scan_depth:
-            self.deepest = max(self.deepest, entry.scan_depth)
-        self.sources.update(field for flag, field in SOURCES.items() if getattr(entry, flag))
+            self.depths.setdefault(entry.scan_depth, []).append(slot)
+        for flag, field in SOURCES.items():
+            if getattr(entry, flag):
+                self.sources.setdefault(field, []).append(slot)
 
     def _classify(self, key: str) -> bool:
         """Whether the key has to see the whole text."""

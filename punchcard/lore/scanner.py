@@ -47,7 +47,8 @@ class _Scanner:
         self._admitted: dict[Item, str] = {}
         self._tokens: dict[Item, int] = {}
         self._filled_groups: set[str] = set()
-        self._levels = self._delay_levels()
+        # A disabled entry's level counts, as it does in SillyTavern.
+        self._levels = sorted(shelves.asked_for(lambda index: index.levels), reverse=True)
         self._level = self._levels.pop() if self._levels else 0
         self._text = ScanText(shelves, settings, host, self._wake_slot)
         for shelf, index in enumerate(shelves.indexes):
@@ -103,16 +104,6 @@ class _Scanner:
         by_id = (False, uid) if isinstance(uid, int) else (True, item.place[1])
         return (item not in self._timers.sticky, tier, -item.entry.order, is_cards, item.place[0], *by_id)
 
-    def _delay_levels(self) -> list[int]:
-        """Highest first. A disabled entry's level counts, as it does in SillyTavern."""
-        levels = {
-            level
-            for shelf, index in enumerate(self._shelves.indexes)
-            for level, slots in index.levels.items()
-            if any(self._shelves.item(shelf, slot) for slot in slots)
-        }
-        return sorted(levels, reverse=True)
-
     def _by_meaning(self) -> dict[Item, Verdict]:
         items = [
             item
@@ -128,9 +119,9 @@ class _Scanner:
         return {item: Verdict("meaning", score) for item, score in scores or ()}
 
     def _candidates(self, level: int | None) -> list[Item]:
-        candidates = []
+        candidates, meter = [], self._host.meter
         for item in sorted(self._waiting, key=self._waiting.__getitem__):
-            self._host.meter.tick()
+            meter.tick()
             bar = None if item in self._timers.sticky else rules.recursion_bar(item, level, self._settings)
             verdict = (
                 bar

@@ -1,7 +1,8 @@
 """A session's books and patches, as the entries that one actor's scan works with."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ..access import to_access
 from ..assets.lorebook import Entry, Lorebook
@@ -10,6 +11,8 @@ from .decorators import split_decorators
 from .host import LoreHost
 from .index import Index
 from .patched import Patches, Place, overlay_for
+
+Wish = TypeVar("Wish")
 
 _ADDED = Lorebook(name="patches")
 
@@ -65,6 +68,15 @@ class Shelves:
         if key not in self._items:
             self._items[key] = self._make(shelf, slot)
         return self._items[key]
+
+    def asked_for(self, table: Callable[[Index], Mapping[Wish, list[int]]]) -> set[Wish]:
+        """The keys of an index's table that belong to some entry that the actor may see."""
+        return {
+            wish
+            for shelf, index in enumerate(self.indexes)
+            for wish, slots in table(index).items()
+            if any(self.item(shelf, slot) for slot in slots)
+        }
 
     def named(self, name: str) -> Iterator[Item]:
         places = [

@@ -33,6 +33,7 @@ class ScanText:
         self, shelves: Shelves, settings: LoreSettings, host: LoreHost, wake: Callable[[int, int], None]
     ) -> None:
         self._settings, self._host, self._wake = settings, host, wake
+        self._meter = host.meter
         self._word = UNICODE_WORD if settings.word_edges == "unicode" else ASCII_WORD
         self._unread = host.scan_messages()
         self._messages: list[str] = []
@@ -47,11 +48,12 @@ class ScanText:
         self.depth = settings.depth
         self.with_lore = True
         """Whether the contents from earlier passes count."""
-        own_depths = [index.deepest for index in shelves.indexes]
-        own_depths += [volume.book.scan_depth or 0 for volume in shelves.volumes]
-        self._read_messages(max([self.depth, *own_depths]))
+        depths = shelves.asked_for(lambda index: index.depths)
+        depths.update([volume.book.scan_depth or 0 for volume in shelves.volumes])
+        self._read_messages(max([self.depth, *depths]))
+        fields = shelves.asked_for(lambda index: index.sources)
         for field in SOURCES.values():
-            if any(field in index.sources for index in shelves.indexes):
+            if field in fields:
                 self._fields[field] = host.field(field)
                 self._read(self._fields[field], field)
 
@@ -74,7 +76,8 @@ class ScanText:
         if key in item.index.whole_text_keys:
             return self._find_in_whole_text(key, item)
         exact = self._is_exact(item)
-        occurrences = self._seen.get((item.index, exact), {}).get(needle_of(key, exact))
+        seen = self._seen.get((item.index, exact))
+        occurrences = seen and seen.get(needle_of(key, exact))
         if occurrences and (depth := self._depth_of(item)):
             way = self._way(item)
             for source, ways in occurrences:
@@ -88,7 +91,7 @@ class ScanText:
 
     def _matchers_of(self, index: Index) -> list[Matcher]:
         if not index.has_matchers(self._settings.case_sensitive):
-            with self._host.meter.paused():
+            with self._meter.paused():
                 index.matchers(self._settings.case_sensitive)
         return index.matchers(self._settings.case_sensitive)
 
@@ -100,7 +103,7 @@ class ScanText:
 
     def _read(self, text: str, source: Source) -> None:
         for shelf, matcher, seen in self._matchers:
-            for needle, ways in matcher.hits(text, self._host.meter):
+            for needle, ways in matcher.hits(text, self._meter):
                 if needle in seen:
                     seen[needle].append((source, ways))
                 else:
@@ -127,7 +130,7 @@ class ScanText:
         return next((back for back, line in lines if self._test(key, pattern, item, _START + line)), None)
 
     def _test(self, key: str, pattern: jsregex.JsRegex | None, item: Item, text: str) -> bool:
-        meter = self._host.meter
+        meter = self._meter
         if pattern is not None:
             try:
                 return pattern.test(text, meter)

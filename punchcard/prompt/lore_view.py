@@ -71,6 +71,10 @@ class LoreView(Exposed):
             if not self._was_placed(entry)
         ]
 
+    def missing_place(self, entry: ActiveEntry) -> str:
+        """Why the template cannot have printed an active entry; empty if it may have."""
+        return "" if ("active",) in self._read or self._was_placed(entry) else _missing_slot(entry)
+
     def _was_placed(self, entry: ActiveEntry) -> bool:
         position = entry.position
         if position == "outlet":

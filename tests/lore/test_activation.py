@@ -291,3 +291,9 @@ def test_vectors_without_an_embedder_leave_the_keys_working(runtime):
 def test_an_unknown_setting_is_refused(runtime):
     with pytest.raises(punchcard.AssetError, match="dept"):
         story(runtime, {}, lore={"dept": 3})
+
+
+def test_a_secret_entrys_scan_depth_leaves_no_mark_on_the_trace(runtime):
+    entries = {"deep": {"scan_depth": 9, "access": ONLY_ANN}, "inn": {"delay_until_recursion": True}}
+    session = story(runtime, entries, "inn", "one", "two", card=ANN_AND_BO)
+    assert decisions(session, actor="Bo")["inn"].code == "no_match"
