@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench bench-quick
+.PHONY: demo test lint
 
 demo: $(VENV)/core.installed
 	$(BIN)/punchcard demo
@@ -26,3 +26,5 @@ $(VENV)/dev.installed: $(VENV)/core.installed
 	$(BIN)/python -m pip install --quiet torch==2.13.0
 	$(BIN)/python -m pip install --quiet -e ".[dev]"
 	touch $@
+
+include benchmarks/bench.mk

@@ -1,12 +1,30 @@
-"""The one bounded cache."""
+"""The one bounded cache, and the one cached property."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from threading import Lock
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
+
+if TYPE_CHECKING:
+    from functools import cached_property as cached_property  # noqa: TID251
+else:
+
+    class cached_property:
+        """Takes no lock. Python 3.11's holds one for all instances, which can deadlock with the store's."""
+
+        def __init__(self, compute):
+            self._compute = compute
+
+        def __set_name__(self, owner, name):
+            self._name = name
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            return instance.__dict__.setdefault(self._name, self._compute(instance))
 
 
 class Cache(Generic[K, V]):

@@ -1,11 +1,10 @@
 """A lorebook made ready for scanning."""
 
 from collections.abc import Hashable
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..assets.lorebook import Lorebook
-from ..cache import Cache
+from ..cache import Cache, cached_property
 from .index import Index
 
 if TYPE_CHECKING:

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from operator import attrgetter
 from typing import Any, ClassVar
 
 from ..assets.lorebook_model import POSITIONS, ROLES
+from ..cache import cached_property
 from ..sandbox import Exposed
 from .decisions import LoreDecision
 from .shelves import Item

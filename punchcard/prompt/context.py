@@ -4,13 +4,13 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
-from functools import cached_property
 from random import Random
 from typing import TYPE_CHECKING, Any
 
 from ..access import HOST, NARRATOR
 from ..assets.preset import Preset
 from ..assets.preset_reader import merge_options
+from ..cache import cached_property
 from ..lore import ActiveEntry, CompiledBook, Scan, find_entry, scan
 from ..memory.lifecycle import first_unarchived
 from ..meter import Meter

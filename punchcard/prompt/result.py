@@ -1,9 +1,9 @@
 """A rendered prompt."""
 
-from functools import cached_property
-
+from ..cache import cached_property
 from ..errors import ConflictError, UsageError
 from .budget import Fit
+from .context import Context
 from .effects import Effects, from_receipt, to_receipt
 from .layouts import LayoutSource, as_text
 from .punchcards import Punchcards
@@ -78,6 +78,11 @@ class Prompt:
 
     def __repr__(self) -> str:
         return f"<Prompt of {len(self._lines)} messages, {self.tokens:,} tokens>"
+
+
+def workings(prompt: Prompt) -> tuple[Context, Fit]:
+    """For the authoring tools, which also need what was left out."""
+    return prompt._names.context, prompt._fit
 
 
 def effects_of(prompt: object, key: str) -> Effects:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import reduce
 from hashlib import blake2b
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from ..assets.chat_completion_scripts import script_pattern
+from ..cache import cached_property
 from ..errors import AssetError, UsageError
 from ..jsregex import JsRegex, Match
 from ..macros import has_macros

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..assets.chat_completion_scripts import read_scripts
+from ..cache import cached_property
 from ..errors import UsageError
 from ..lore import DepthText
 from ..macros import SPACE, example_blocks

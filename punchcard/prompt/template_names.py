@@ -1,10 +1,11 @@
 """The names that a template sees, each built when it is first read."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import partial
 from random import Random
 from typing import Any, ClassVar
 
+from ..cache import cached_property
 from ..macros import roll
 from ..sandbox import Exposed
 from ..state import plain_node

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..cache import cached_property
 from ..errors import StateError
 from ..macros import DELETED, MISSING, SPACE, Expander, Variables, has_macros
 from ..meter import Meter

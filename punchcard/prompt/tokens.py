@@ -4,10 +4,9 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from functools import cached_property
 from importlib import import_module
 
-from ..cache import Cache
+from ..cache import Cache, cached_property
 from ..errors import UsageError
 from ..limits import MB
 

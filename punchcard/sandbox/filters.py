@@ -133,10 +133,13 @@ def _vwd(value: Any) -> Any:
     return plain if description is None else [plain, description]
 
 
-def _outline(value: Any, limit: Any = None, path: Any = "") -> str:
+def _outline(value: Any, limit: Any = None, path: Any = "", nested: Any = False, rename: Any = None) -> str:
     meter = ACTIVE.get().meter
     meter.seconds_left()
-    return outline(value, meter, bare(limit), as_text(path, meter))
+    names = {
+        old: as_text(new, meter) for old, new in dict(as_plain(rename, meter, pairs=False) or {}).items()
+    }
+    return outline(value, meter, bare(limit), as_text(path, meter), nested=bool(nested), rename=names)
 
 
 def _display(meter: Meter, value: Any) -> Any:

@@ -17,24 +17,32 @@ _MORE = "…"
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def outline(value: Any, meter: Meter, limit: int | None = None, path: str = "") -> str:
-    """Each line is ``path: value  // description``, with the path as a reply's update would write it."""
+def outline(
+    value: Any, meter: Meter, limit: int | None, path: str, *, nested: bool, rename: Mapping[str, str]
+) -> str:
+    """Each line is ``path: value  // description``, with the path as a reply's update would write it.
+
+    ``nested`` indents keys instead, in about half the tokens. ``rename`` maps a path to the one to print.
+    """
     if isinstance(value, Undefined):
         return ""
-    writer = _Writer(meter, float("inf") if limit is None else limit)
+    writer = _Writer(meter, float("inf") if limit is None else limit, nested, rename)
     writer.write(value, path)
     return "\n".join([*writer.lines, _MORE] if writer.is_cut else writer.lines)
 
 
 class _Writer:
-    def __init__(self, meter: Meter, limit: float) -> None:
+    def __init__(self, meter: Meter, limit: float, nested: bool, rename: Mapping[str, str]) -> None:
         self.lines: list[str] = []
         self.is_cut = False
         self._meter = meter
+        self._nested = nested
+        self._below = _indented if nested else _below
+        self._rename = rename
         self._limit = self._left = limit
 
     def write(self, value: Any, path: str) -> None:
-        description = None
+        description, path = None, self._rename.get(path, path)
         if isinstance(value, Shown):
             description, value = value.template_description(), value.template_bare()
         if type(value) in SCALARS or not _is_container(value):
@@ -48,7 +56,7 @@ class _Writer:
 
     def _object(self, members: Mapping[Any, Any], path: str, description: str | None) -> None:
         keys = list(members)
-        if path and (description or not keys):
+        if path and (description or self._nested or not keys):
             self._left -= not keys
             self._line(path, "" if keys else "{}", description)
         # Scalars first, so that one large branch does not push out the small values after it.
@@ -61,10 +69,10 @@ class _Writer:
             if _is_container(member) and len(keys) <= self._limit:
                 postponed.append((key, member))
             else:
-                self.write(member, _below(path, str(key), description))
+                self.write(member, self._below(path, str(key), description))
         for key, member in postponed:
             if self._has_room():
-                self.write(member, _below(path, str(key), description))
+                self.write(member, self._below(path, str(key), description))
 
     def _list(self, items: Sequence[Any], path: str, description: str | None) -> None:
         shown = items if len(items) <= self._left else items[: max(int(self._left), 0)]
@@ -73,11 +81,11 @@ class _Writer:
             self._left -= max(len(shown), 1)
             self._line(path, _to_json(as_plain(list(shown), self._meter, pairs=False)), description)
             return
-        if description:
+        if description or (path and self._nested):
             self._line(path, "", description)
         for index, item in enumerate(shown):
             if self._has_room():
-                self.write(item, _below(path, index, description))
+                self.write(item, self._below(path, index, description))
 
     def _has_room(self) -> bool:
         self.is_cut |= self._left <= 0
@@ -96,6 +104,10 @@ def _is_container(value: Any) -> bool:
     return (
         type(value) not in SCALARS and isinstance(value, (Mapping, Sequence)) and not isinstance(value, str)
     )
+
+
+def _indented(path: str, key: str | int, _description: str | None) -> str:
+    return " " * (len(path) - len(path.lstrip(" ")) + 2 * bool(path)) + _below("", key, None)
 
 
 def _below(path: str, key: str | int, description: str | None) -> str:

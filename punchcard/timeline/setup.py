@@ -1,13 +1,13 @@
 """The cards, books, preset and people of a story at one turn."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any
 
 from ..access import GLOBAL, HOST, NARRATOR, Access, to_access
 from ..assets.card import Card
 from ..assets.lorebook import Lorebook
 from ..assets.preset import Preset
+from ..cache import cached_property
 from ..errors import NotFoundError
 from ..limits import Limits
 from ..lore import CompiledBook, entry_fields

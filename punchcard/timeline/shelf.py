@@ -2,13 +2,12 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from ..assets.card import Card, dump_card, restore_card
 from ..assets.lorebook import Lorebook, dump_lorebook, restore_lorebook
 from ..assets.preset import Preset, dump_preset, restore_preset
-from ..cache import Cache
+from ..cache import Cache, cached_property
 from ..errors import StoreError
 from ..limits import MB
 from ..lore import CompiledBook

@@ -63,3 +63,24 @@ def test_a_reply_can_write_to_every_path_that_an_outline_shows(state):
         turn = session.append("assistant", "".join(f"_.add({path!r}, 1);\n" for path in paths))
         assert paths and not turn.rejected
         assert session.render_string("{{ state | outline }}") == before.replace(": 7", ": 8")
+
+
+def test_a_nested_outline_indents_keys_in_place_of_paths(runtime):
+    session = runtime.create_session({"name": "A"}, state=STATE)
+    assert session.render_string("{{ state.party | outline(path='party', nested=true) }}").splitlines() == [
+        "party:  // Who is here",
+        "  [0]:",
+        '    name: "Bo"',
+        "    hp: 5  // HP",
+    ]
+
+
+def test_in_a_group_each_speaker_is_shown_paths_that_its_reply_can_write(runtime):
+    state = {"character": {"hp": 1}, "cast": {"Bo": {"hp": 2}}}
+    session = runtime.create_session([{"name": "A. Lee"}, {"name": "Bo"}], state=state, preset="rpg")
+    for actor in ("A. Lee", "Bo"):
+        prompt = session.render(actor=actor)
+        shown = re.findall(r"^(\S.*\.hp): (\d+)$", prompt.text, re.MULTILINE)
+        updates = "".join(f"_.set({path!r}, {int(hp) * 10});" for path, hp in shown)
+        session.append("assistant", updates, prompt=prompt)
+    assert session.punchcards().state == {"character": {"hp": 100}, "cast": {"Bo": {"hp": 200}}}

@@ -87,7 +87,7 @@ def test_options_choose_which_state_is_shown(runtime):
         return section(session.render(options={"state": choice}), "state").splitlines()[1:]
 
     assert shown(["a.c", "nope.x", "d"]) == ["a.c: 2", "d: 3  // Days"]
-    assert shown("a") == ["a.b: 1", "a.c: 2"]
+    assert shown("a") == ["a:", "  b: 1", "  c: 2"]
     assert shown(False) == shown(["nope"]) == []
 
 
