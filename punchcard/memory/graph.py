@@ -73,7 +73,8 @@ class Graph:
 
     def related(self, start: Memory | Entity, hops: int) -> list[Memory]:
         ends = dict(self._ends(start)) if isinstance(start, Memory) else {self._node(start.name): 1.0}
-        seen, crossed = {start.id} if isinstance(start, Memory) else set(), set()
+        seen = {start.id} if isinstance(start, Memory) else set()
+        crossed: set[str] = set()
         found: list[Memory] = []
         while ends and hops:
             weights: dict[str, float] = {}

@@ -60,7 +60,7 @@ class Adviser:
         choices: Any = Literal
         schema = create_model("Route", route=(choices[tuple(routes)], ...))
         reply = self._ask("triage", schema, text=text[:2000], routes=routes)
-        return reply and str(reply.model_dump()["route"])
+        return str(reply.model_dump()["route"]) if reply else None
 
     def summary(self, sentences: Sequence[Sentence]) -> str | None:
         return self._prose("summary", sentences)
@@ -69,6 +69,8 @@ class Adviser:
         return self._prose("reflection", sentences, name=name)
 
     def extract(self, sentences: Sequence[Sentence]) -> tuple[list[Claim], list[Named]] | None:
+        if not self or not sentences:
+            return None
         lines = _transcript(sentences)
         reply = self._ask("extract", Extraction, lines=lines)
         if reply is None:
@@ -86,9 +88,11 @@ class Adviser:
 
     def compare(self, earlier: str, later: str) -> str | None:
         reply = self._ask("compare", Verdict, earlier=earlier[:2000], later=later[:2000])
-        return reply and reply.verdict
+        return reply.verdict if reply else None
 
     def _prose(self, task: str, sentences: Sequence[Sentence], **names: object) -> str | None:
+        if not self:
+            return None
         lines = _transcript(sentences)
         reply = self._ask(task, Prose, lines=lines, **names)
         if reply and not _is_grounded(reply.text, "\n".join(lines), share=0.4, at_least=3):
@@ -96,7 +100,7 @@ class Adviser:
                 "model_failure", task, "the reply was not about the text; the rules' result stands"
             )
             return None
-        return reply and reply.text
+        return reply.text if reply else None
 
     def _ask(self, task: str, schema: type[Reply], **names: object) -> Reply | None:
         if self._model is None or not self:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..entry import Relation
 from ..graph_aliases import ALIAS
-from .rules.claim import Claim
+from .rules.claim import MENTIONS, Claim
 from .rules.names import Cast
 from .rules.text import fold
 
@@ -20,7 +20,7 @@ def annotate(
     names = cast.entities(text)
     relations: list[Relation] = []
     about: dict[str, Any] = {}
-    for claim in claims:
+    for claim in (claim for claim in claims if claim.relation != MENTIONS):
         subject, target = _name(claim.subject), _name(claim.object)
         names.append(subject)
         if claim.attribute or claim.relation in _DESCRIPTIONS or len(target.split()) > _LONGEST_NAME:

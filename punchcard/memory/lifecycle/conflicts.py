@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from .adviser import Adviser
 from .audience import covers
@@ -81,7 +82,7 @@ def _merge(old: Entry, new: Entry, report: Report) -> None:
     # Merged into one that expires sooner, it would be lost too soon.
     if after.expires_at and (before.expires_at is None or after.expires_at < before.expires_at):
         return
-    gained = {
+    gained: dict[str, Any] = {
         name: tuple(dict.fromkeys(getattr(after, name) + getattr(before, name)))
         for name in ("tags", "entities", "relations")
     }

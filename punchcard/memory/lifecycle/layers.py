@@ -9,7 +9,7 @@ from ..entry import Memory
 from .adviser import Adviser
 from .batch import Batch, memory_id
 from .outline import Progress
-from .rules.summary import read_summary, summarise, write_summary
+from .rules.summary import condense, read_summary, write_summary
 from .scene import Scene
 
 _SCENES_PER_CHAPTER = 4
@@ -56,7 +56,7 @@ def _condense(layer: str, ids: Sequence[str], last: Record, batch: Batch, advise
             condensed.append(id)
             continue
         lines = read_summary(memory.content for memory in memories)
-        gist = summarise(lines, _BYTES[layer])
+        gist = condense(lines, _BYTES[layer])
         text = (len(gist) < len(lines) and adviser.summary(lines)) or write_summary(gist)
         if text:
             condensed.append(_add(batch, layer, last, 0, text, access))

@@ -12,8 +12,8 @@ from ..event import EVENT
 from .adviser import Adviser, Named
 from .annotation import annotate
 from .audience import covers
-from .batch import Batch, event_draft, fingerprint
-from .rules.claim import Claim, contradicts
+from .batch import Batch, event_draft, fingerprint, memory_id
+from .rules.claim import MENTIONS, Claim, contradicts
 from .rules.text import fold
 from .scene import Scene, Strand
 
@@ -22,6 +22,7 @@ SLOT = "slot"
 _HELD_PER_SLOT = 8
 _BELIEF_CONFIDENCE = 0.6
 _MODEL_CONFIDENCE = 0.8
+_MENTION_IMPORTANCE = 0.3
 # Below this, hearing a fact again is worth a new version of it.
 _REFRESHED_BELOW = 0.5
 
@@ -42,7 +43,11 @@ class Learner:
     def learn_by_rule(self) -> None:
         """Each fact is anchored to the one message that states it, so a branch keeps all that it shares."""
         scene = self._scene
-        stated = [(said.line, claim, strand) for strand in scene.strands for said, claim in strand.claims]
+        stated = [
+            (said.line, claim, strand)
+            for strand in scene.strands
+            for said, claim in (*strand.claims, *scene.mentions(strand))
+        ]
         for line, claim, strand in sorted(stated, key=lambda each: each[0]):
             self._learn(claim, strand, scene.records[line], scene.records[line].depth, 1.0)
 
@@ -103,6 +108,11 @@ class Learner:
 
     def _add(self, claim: Claim, strand: Strand, turn: Record, since: int, confidence: float) -> Memory:
         entities, relations, about = annotate(claim.text, [claim], strand.cast)
+        # One sentence may bring in several names.
+        if claim.relation == MENTIONS and (
+            same := self._batch.memory(memory_id(turn, (claim.text, strand.access)))
+        ):
+            return same
         self._batch.report.count("beliefs" if claim.hedged else "facts")
         return self._batch.add(
             (claim.text, strand.access),
@@ -111,6 +121,8 @@ class Learner:
             content=claim.text,
             type="belief" if claim.hedged else "fact",
             access=strand.access,
+            tags=("mention",) if claim.relation == MENTIONS else (),
+            importance=_MENTION_IMPORTANCE if claim.relation == MENTIONS else 0.5,
             entities=tuple(entities),
             relations=tuple(relations),
             confidence=confidence * (_BELIEF_CONFIDENCE if claim.hedged else 1),

@@ -79,7 +79,8 @@ class Consolidation:
         """Entities and relations, from each text that is new or was rewritten."""
         for each in (each for each in self._unread if not each.memory.superseded_by):
             memory, claims = each.memory, list(self._readings[each].claims)
-            advice = None if claims else self._adviser.extract(split_sentences(memory.content))
+            unsure = self._adviser and not claims
+            advice = self._adviser.extract(split_sentences(memory.content)) if unsure else None
             names, relations, about = annotate(memory.content, advice[0] if advice else claims, self._cast)
             for named in advice[1] if advice else ():
                 names.append(named.name)

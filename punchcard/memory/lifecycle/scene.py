@@ -7,17 +7,18 @@ from ...access import Access
 from ...names import replace_names
 from ...timeline import Record, Setup
 from .adviser import Adviser, Named
-from .rules.claim import Claim
+from .rules.claim import MENTIONS, Claim
 from .rules.events import Happening, describe, event_type
 from .rules.facts import find_claims
 from .rules.names import Cast
 from .rules.reflection import reflect
 from .rules.summary import summarise, write_summary
-from .rules.text import Sentence, split_sentences, topic_words
+from .rules.text import Sentence, close, split_sentences, topic_words
 
 SUMMARY_BYTES = 480
 _CLAIMS_PER_MESSAGE = 6
-_EVENTS_PER_SCENE = 6
+_EVENTS_PER_SCENE = 5
+_NAMES_PER_SCENE = 8
 _MESSAGES_PER_BREATH = 6
 
 
@@ -66,6 +67,16 @@ class Scene:
         for line in sorted(list(best)[:_EVENTS_PER_SCENE]):
             yield self.records[line], describe(*best[line], strand.cast)
 
+    def mentions(self, strand: Strand) -> list[tuple[Sentence, Claim]]:
+        """Statements that name someone or something outside the cast, but gave the rules no fact."""
+        understood = {said for said, claim in strand.claims if claim.relation != "alias"}
+        found: dict[str, tuple[Sentence, Claim]] = {}
+        for said in strand.sentences:
+            for name in strand.cast.strangers(said):
+                if name not in found and said not in understood and not said.asks and len(said.words) > 3:
+                    found[name] = said, Claim(said.speaker, MENTIONS, name, close(said.attributed()))
+        return list(found.values())[:_NAMES_PER_SCENE]
+
     def advice(self, strand: Strand, adviser: Adviser) -> tuple[list[Claim], list[Named]]:
         """What a model finds in the statements that name something, but gave the rules no fact."""
         if not adviser:
@@ -78,7 +89,7 @@ class Scene:
             and not said.asks
             and (strand.cast.entities(said.text) or not said.text.isascii())
         ]
-        return (adviser.extract(unsure) if unsure else None) or ([], [])
+        return adviser.extract(unsure) or ([], [])
 
     def reflections(self, adviser: Adviser) -> Iterator[tuple[str, str]]:
         """For each card, from the messages that it may know whatever the state becomes."""

@@ -102,7 +102,8 @@ _HAS_KIN = word_set(_KIN.replace("|", " ").replace("u?", "") + " neighbour")
 _CALL_ME = re.compile(rf"\b(?<!n't )(?<!not )(?<!never )[Cc]alls? me ‘?({NAME})")
 _TAIL = re.compile(
     r" (?:- |so (?!much)|(?:because|but|since|when|while|although|though|which|if)\b|"
-    r"and (?:I|it|we|he|she|they|you)\b|(?:so much|very much|a lot|too|now|anymore|any more|these days|as well)\s*$).*"
+    r"and (?:I|it|we|he|she|they|you)\b|"
+    r"(?:so much|very much|a lot|too|now|anymore|any more|these days|as well)\s*$).*"
 )
 _VAGUE = word_set(
     """it it's that this these those them him her they he she we how what when where why who one something

@@ -53,12 +53,10 @@ class Happening(NamedTuple):
 
 def event_type(sentence: Sentence) -> str | None:
     """``None`` unless the sentence states that somebody did something of note."""
-    if sentence.asks:
-        return None
-    if not sentence.text.isascii() and CJK.search(sentence.text):
+    if not sentence.text.isascii() and CJK.search(sentence.text) and not sentence.asks:
         match = _CJK_HAPPENED.search(sentence.text)
         return _TYPES[match[0]] if match and not _CJK_UNREAL.search(sentence.text) else None
-    if EVENT_WORDS.isdisjoint(sentence.words) or not _UNREAL.isdisjoint(sentence.words):
+    if EVENT_WORDS.isdisjoint(sentence.words) or sentence.asks or not _UNREAL.isdisjoint(sentence.words):
         return None
     for match in _HAPPENED.finditer(sentence.text):
         who = match["who"].lower()

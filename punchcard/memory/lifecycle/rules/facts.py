@@ -1,6 +1,7 @@
 """Facts and beliefs: finding them in a sentence, and comparing two of them."""
 
 import re
+from itertools import starmap
 from typing import NamedTuple
 
 from .cjk import cjk_claims
@@ -44,11 +45,11 @@ _OPPOSITES = {
 
 
 def find_claims(sentence: Sentence, cast: Cast) -> list[Claim]:
-    claims = [alias_claim(*pair) for pair in cast.nicknames(sentence)]
+    claims = list(starmap(alias_claim, cast.nicknames(sentence)))
     if not sentence.asks:
         unspaced = not sentence.text.isascii() and CJK.search(sentence.text)
         claims += (cjk_claims if unspaced else english_claims)(sentence, cast)
-    return [claim for claim in claims if fold(claim.subject) != fold(claim.object)]
+    return claims and [claim for claim in claims if fold(claim.subject) != fold(claim.object)]
 
 
 def sounds_unsure(text: str) -> bool:
@@ -74,9 +75,9 @@ class Reading(NamedTuple):
 
 
 def read_memory(text: str, cast: Cast) -> Reading:
-    sentences = split_sentences(text)
+    sentences = split_sentences(text[:1].upper() + text[1:])
     claims = tuple(claim for sentence in sentences for claim in find_claims(sentence, cast))
-    wording = " ".join(_TOKEN.findall(text.casefold()))
+    wording = " ".join(_TOKEN.findall(text.casefold())) or text
     # A text that says more than its one claim is never replaced on the strength of that claim.
     if len(claims) == len(sentences) == 1 and _says_only(text, claims[0]):
         (claim,) = claims

@@ -1,7 +1,7 @@
 """Who and what a text names."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from .text import CJK, STOP_WORDS, Sentence, fold, word_set
 
@@ -9,6 +9,7 @@ _CAPITALISED = r"[A-ZÀ-ÖØ-ÞА-Я][^\W_]*(?:-[^\W_]+)?"
 NAME = rf"(?:(?:Mrs?|Ms|Dr|St)\. )?{_CAPITALISED}(?: (?:of (?:the )?)?{_CAPITALISED}){{0,3}}"
 
 _NAME = re.compile(rf"(?<![\w']){NAME}")
+_CAPITAL_INSIDE = re.compile(" [A-Z][A-Za-z]")
 _TITLE = re.compile(r"[‘《]([^’》]{2,40})[’》]")
 _ADDRESSED = re.compile(r"(?:,|\b(?:[Hh]ey|[Hh]i|[Hh]ello|[Tt]hanks)) ([A-Z][a-z]{2,})(?=[,.!?]|$)")
 _CALENDAR = word_set(
@@ -89,11 +90,20 @@ class Cast:
                 found.append(name)
         return list(dict.fromkeys(found))
 
-    def nicknames(self, sentence: Sentence) -> Iterator[tuple[str, str]]:
+    def strangers(self, sentence: Sentence) -> list[str]:
+        """The names in it that are not the cast's, in full or short."""
+        if sentence.text.isascii() and not _CAPITAL_INSIDE.search(sentence.text):
+            return []
+        found = ((name, fold(name)) for name in self.entities(sentence.text))
+        return [name for name, key in found if key not in self._members and key not in self._short_forms]
+
+    def nicknames(self, sentence: Sentence) -> list[tuple[str, str]]:
         """``Thanks, Mel!`` gives ``("Melanie", "Mel")`` if she is the only one whom it can mean."""
         if self._short_forms.isdisjoint(sentence.words):
-            return
+            return []
+        found = []
         for short in _ADDRESSED.findall(sentence.text):
             meant = [name for name in self.names if name.startswith(short)]
             if len(meant) == 1 and meant[0] not in (short, sentence.speaker) and is_name(short):
-                yield meant[0], short
+                found.append((meant[0], short))
+        return found

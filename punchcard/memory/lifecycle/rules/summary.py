@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from heapq import nlargest
+from heapq import heappop, heapreplace
 from itertools import chain
-from math import log, sqrt
+from math import sqrt
 
-from .events import EVENT_WORDS
+from .events import EVENT_WORDS, event_type
+from .facts import find_claims
+from .names import Cast
 from .text import Sentence, close, size, split_sentences, topic_words, word_set, words
 
-_SHORTLIST = 16
+_MISFITS = 3
 _LONGEST_NAME = 40
 _SECOND_PERSON = word_set("you your you're you've you'll")
 _DANGLING = ("It ", "It's ", "That ", "That's ", "They ", "This ", "These ", "He ", "She ", "he ", "she ")
@@ -21,25 +23,40 @@ def summarise(sentences: Sequence[Sentence], room: int, telling: Collection[Sent
     counts = Counter(chain.from_iterable(topics))
     for speaker in {sentence.speaker for sentence in sentences}:
         counts.update({word: -counts[word] for word in words(speaker)})
-    weights = {word: 1 + 0.5 * log(count) if count else 0.0 for word, count in counts.items()}
+    # Whole numbers, so that a sum is the same in whatever order a set gives its words.
+    weights = {word: 3 + min(count, 4).bit_length() if count else 0 for word, count in counts.items()}
     appeal = [_appeal(sentence, sentence in telling) for sentence in sentences]
 
-    def score(index: int) -> float:
-        return appeal[index] * sum(map(weights.__getitem__, topics[index]))
+    def rank(index: int) -> tuple[float, int]:
+        return -appeal[index] * sum(map(weights.__getitem__, topics[index])), index
 
-    shortlist = nlargest(_SHORTLIST, range(len(sentences)), key=score)
+    queue = sorted(map(rank, range(len(sentences))))
     chosen: list[int] = []
-    while shortlist and room > 0:
-        best = max(shortlist, key=score)
-        shortlist.remove(best)
+    misfits = 0
+    while queue and misfits < _MISFITS:
+        # A score only falls, so the first is the best if it has not changed.
+        score, best = rank(queue[0][1])
+        if score != queue[0][0]:
+            heapreplace(queue, (score, best))
+            continue
+        heappop(queue)
         cost = size(sentences[best].attributed())
-        if chosen and (cost > room or not score(best)):
+        if chosen and (cost > room or not score):
+            misfits += 1
             continue
         chosen.append(best)
         room -= cost
         # What has been said is worth nothing more, so the next choice is about something else.
-        weights.update(dict.fromkeys(topics[best], 0.0))
+        weights.update(dict.fromkeys(topics[best], 0))
     return [sentences[index] for index in sorted(chosen)]
+
+
+def condense(sentences: Sequence[Sentence], room: int) -> list[Sentence]:
+    """``summarise`` for the lines of other summaries."""
+    nobody = Cast()
+    return summarise(
+        sentences, room, {each for each in sentences if event_type(each) or find_claims(each, nobody)}
+    )
 
 
 def _appeal(sentence: Sentence, telling: bool) -> float:
@@ -65,7 +82,7 @@ def write_summary(sentences: Sequence[Sentence]) -> str:
 def read_summary(texts: Iterable[str]) -> list[Sentence]:
     """Undoes ``write_summary``. Prose from a model or a person is split into its sentences."""
     sentences: list[Sentence] = []
-    for line, text in enumerate(line for text in texts for line in text.splitlines()):
+    for line, text in enumerate("\n".join(texts).splitlines()):
         speaker, colon, said = text.partition(": ")
         is_speech = colon and len(speaker) <= _LONGEST_NAME
         sentences += split_sentences(said, speaker, line) if is_speech else split_sentences(text, "", line)

@@ -1,6 +1,7 @@
 """Sentences and words, in spaced scripts and in Chinese and Japanese."""
 
 import re
+from string import punctuation
 from typing import NamedTuple
 
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
@@ -14,6 +15,7 @@ _PIECE = re.compile(
     r"\.(?<=\b(?:Mr|Dr|Ms|St)\.)|\.(?<=\bMrs\.))++[.!?。！？]*"
 )
 _TITLE_QUOTES = re.compile(r'(?<=\w )["“]([^"“”\n.!?,]{1,60})["”]')
+_TO_WORDS = str.maketrans({mark: " " for mark in punctuation if mark != "'"})
 _WORD = re.compile(r"\w+(?:'\w+)?")
 _RUN = re.compile(f"([{UNSPACED}]+)|[^\\W{UNSPACED}]+(?:'[a-z]+)?")
 
@@ -77,6 +79,8 @@ def words(text: str) -> list[str]:
     """In lower case and in order. A run without spaces gives its overlapping pairs of characters."""
     text = text.lower()
     if text.isascii():
+        return text.translate(_TO_WORDS).split()
+    if not CJK.search(text):
         return _WORD.findall(text)
     found: list[str] = []
     for match in _RUN.finditer(text):
