@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from .assets.card import Card
 from .configuration import Configuration
 from .errors import NotFoundError, UsageError
 from .memory.ledger import TENANT_SESSION
@@ -113,14 +112,10 @@ def _add_greeting(services: Services, writer: Writer, root: Record, text: str, *
     return writer.add(root, replace(step, variables=effects.variables or None, unset=effects.unset or None))
 
 
-def _initvar_entries(setup: Setup) -> list[tuple[str, str]]:
-    return [entry for card in setup.cards.values() for entry in _of_card(card)]
-
-
-def _of_card(card: Card) -> list[tuple[str, str]]:
-    entries = card.lorebook.entries if card.lorebook else ()
+def _initvar_entries(setup: Setup) -> list[tuple[str, str, str]]:
     return [
-        (entry.title, entry.content)
-        for entry in entries
+        (card.name, entry.title, entry.content)
+        for card in setup.cards.values()
+        for entry in (card.lorebook.entries if card.lorebook else ())
         if is_initvar(entry.comment) or is_initvar(entry.name)
     ]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from textwrap import dedent
 from typing import Any
 
@@ -30,16 +31,16 @@ def is_initvar(title: str) -> bool:
 
 
 def initial_state(
-    entries: Sequence[tuple[str, str]], state: object | None, scope: Scope
+    entries: Sequence[tuple[str, str, str]], state: object | None, scope: Scope
 ) -> tuple[dict[str, Any], list[str]]:
-    """The tree, and warnings. ``entries`` are the titles and contents of the ``[InitVar]`` entries."""
+    """The tree, and warnings. ``entries`` has each ``[InitVar]`` entry's card, title and content."""
     tree: dict[str, Any] = {}
     pairs: list[str] = []
     where = "state"
     try:
-        for title, content in entries:
+        for card, title, content in entries:
             where = f"lore entry {title!r:.80}"
-            tree = _merge_source(tree, _parse(content, scope), scope, pairs)
+            tree = _merge_source(tree, _declared_by(card, content, scope), scope, pairs)
         where = "state"
         if state is not None:
             tree = _merge_source(tree, state, scope, pairs)
@@ -61,6 +62,14 @@ def merge_initvar(ledger: Ledger, text: str, scope: Scope) -> None:
     for key, node in new.items():
         if key not in old or old[key] is not node:
             ledger.tree.write("add", (key,), node)
+
+
+def _declared_by(card: str, content: str, scope: Scope) -> dict[str, Any]:
+    """In a card's own entry, ``{{char}}`` and ``character`` mean that card, wherever it is in a group."""
+    source = _parse(content, replace(scope, speaker=card))
+    if card != scope.first and "character" in source and isinstance(source.get("cast", {}), dict):
+        source["cast"] = {**source.get("cast", {}), card: source.pop("character")}
+    return source
 
 
 def _merge_source(tree: dict[str, Any], source: object, scope: Scope, pairs: list[str]) -> dict[str, Any]:

@@ -81,3 +81,10 @@ def test_unknown_and_doubled_names_are_errors(runtime, session):
         session.leave("Cy")
     with pytest.raises(punchcard.AssetError, match="two cards"):
         runtime.create_session([ANN, ANN])
+
+
+def test_each_cards_initvar_speaks_of_that_card(runtime):
+    book = {"entries": [{"comment": "[InitVar]", "content": "character: {hp: 3}\n'{{char}}': here"}]}
+    session = runtime.create_session([{"name": name, "character_book": book} for name in ("Ann", "Bo")])
+    expected = {"character": {"hp": 3}, "Ann": "here", "Bo": "here", "cast": {"Bo": {"hp": 3}}}
+    assert session.punchcards().state.to_display() == expected
