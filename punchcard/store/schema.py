@@ -97,6 +97,39 @@ leases = Table(
     Column("until", Double, nullable=False),
 )
 
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("digest", Text, nullable=False),
+    Column("tenant", Text, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("revoked", Double),
+)
+
+uploads = Table(
+    "uploads",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+)
+
+answers = Table(
+    "answers",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("request", Text, nullable=False),
+    # An answer quotes its story, and is erased with it.
+    Column("session", Integer),
+    Column("created", Double, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Index("answers_by_age", "created"),
+    Index("answers_by_session", "session"),
+)
+
 vectors = Table(
     "vectors",
     metadata,
