@@ -1,0 +1,214 @@
+"""``punchcard memory`` and ``punchcard mcp``."""
+
+import json
+import re
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Context, Option, Typer
+
+from ..assets.encoding import decode_text
+from ..errors import NotFoundError, UsageError
+from ..limits import DEFAULT_LIMITS
+from ..memory.checks import folded
+from ..memory.lifecycle import LLM
+from .story import AsJson
+
+if TYPE_CHECKING:
+    from ..memory.graph import Entity
+    from ..workspace.workspace import Entry, Workspace
+
+Folder = Annotated[
+    Path | None,
+    Option("--workspace", envvar="PUNCHCARD_WORKSPACE", metavar="DIR", help="Holds MEMORY.md and memory/."),
+]
+EmbedderOption = Annotated[
+    str | None,
+    Option("--embedder", metavar="NAME|none", help="A model for search by meaning; else the default one."),
+]
+
+memory = Typer(no_args_is_help=True)
+
+
+@memory.callback()
+def _options(context: Context, workspace: Folder = None, embedder: EmbedderOption = None) -> None:
+    """Keep an agent's long-term memory in a folder of Markdown files."""
+    context.obj = (workspace, embedder)
+
+
+@memory.command()
+def add(
+    context: Context,
+    text: Annotated[str, Argument(help="What to remember; - reads standard input.")],
+    type: Annotated[str | None, Option("--type", help="fact, belief, event or summary; else fact.")] = None,
+    tag: Annotated[list[str] | None, Option(help="May be repeated.")] = None,
+    entity: Annotated[list[str] | None, Option(help="A name that it is about. May be repeated.")] = None,
+    importance: Annotated[float | None, Option(help="From 0 to 1; else 0.5.")] = None,
+    confidence: Annotated[float | None, Option(help="From 0 to 1; else 1.")] = None,
+    decay_rate: Annotated[float | None, Option(help="The confidence kept each day; else 0.95.")] = None,
+    expires: Annotated[str | None, Option(help="A date or time, such as 2031-05-17.")] = None,
+    embedder: EmbedderOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a note in today's file."""
+    place = _open(context, embedder).add(
+        _standard_input() if text == "-" else text,
+        type=type,
+        tags=tag,
+        entities=entity,
+        importance=importance,
+        confidence=confidence,
+        decay_rate=decay_rate,
+        expires_at=expires,
+    )
+    print(_json(place) if as_json else f"wrote {place['path']}:{place['startLine']}")
+
+
+@memory.command()
+def search(
+    context: Context,
+    query: str,
+    max_results: Annotated[int | None, Option(min=1, help="Else 6.")] = None,
+    min_score: Annotated[float | None, Option(help="From 0 to 1; else 0.35.")] = None,
+    embedder: EmbedderOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find notes, best first, and log the access."""
+    found = _open(context, embedder).search(query, max_results, min_score)
+    lines = (
+        f"{each['score']:.2f}  {each['path']}:{each['startLine']}  {_one_line(each['snippet'])}"
+        for each in found["results"]
+    )
+    print(_json(found) if as_json else "\n".join(lines) or "Nothing found.")
+
+
+@memory.command()
+def show(
+    context: Context,
+    what: Annotated[str | None, Argument(metavar="[FILE|ID]", help="Else every note in force.")] = None,
+    start: Annotated[int | None, Option("--from", min=1, help="The file's first line to print.")] = None,
+    lines: Annotated[int | None, Option(min=1, help="How many of its lines.")] = None,
+    tag: Annotated[str | None, Option(help="Only the notes with this tag.")] = None,
+    everything: Annotated[bool, Option("--all", help="Also those no longer in force.")] = False,
+    embedder: EmbedderOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the notes, or print one note or one file."""
+    workspace = _open(context, embedder)
+    if what is None:
+        entries = [each for each in workspace.entries() if everything or each.status == "current"]
+        entries = [each for each in entries if tag is None or tag.casefold() in folded(each.memory.tags)]
+        notes = {"notes": [each.to_json() for each in entries]}
+        print(_json(notes) if as_json else "\n".join(map(_entry_line, entries)) or "No notes.")
+    elif what.startswith("memory-"):
+        entry = next((each.to_json() for each in workspace.entries() if each.memory.id == what), None)
+        if entry is None:
+            raise NotFoundError(f"there is no note with the id {what!r:.80}")
+        fields = (f"{name}: {_one_line(value)}" for name, value in entry.items() if value not in (None, ()))
+        print(_json(entry) if as_json else "\n".join(fields))
+    else:
+        excerpt = workspace.read(what, start, lines, must_exist=True)
+        print(_json(excerpt) if as_json else excerpt["text"].removesuffix("\n"))
+
+
+@memory.command()
+def consolidate(
+    context: Context,
+    llm_url: Annotated[str | None, Option(help="An OpenAI-compatible endpoint, ending in /v1.")] = None,
+    llm_model: Annotated[str | None, Option(help="The model to ask there.")] = None,
+    llm_key_env: Annotated[str | None, Option(help="The environment variable that holds its key.")] = None,
+    llm_timeout: Annotated[float, Option(help="Seconds for each try.")] = 60,
+    embedder: EmbedderOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Merge, check, decay and rank the notes, and list the best in MEMORY.md."""
+    llm = None
+    if llm_url and llm_model:
+        llm = LLM(llm_url, llm_model, key_env=llm_key_env, timeout=llm_timeout)
+    elif llm_url or llm_model or llm_key_env:
+        raise UsageError("a language model needs both --llm-url and --llm-model")
+    report = _open(context, embedder).consolidate(llm)
+    print(_json(report.to_json()) if as_json else f"{report}\nMEMORY.md is up to date.")
+
+
+@memory.command()
+def graph(
+    context: Context,
+    name: Annotated[str | None, Argument(help="An entity or one of its aliases; else all.")] = None,
+    hops: Annotated[int, Option(min=1, help="How far from it to look for notes.")] = 2,
+    embedder: EmbedderOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the entities and their relations, or one entity with the notes around it."""
+    from ..workspace.views import describe_graph
+
+    workspace = _open(context, embedder)
+    if name is None:
+        entities = workspace.entities()
+        lines = (line for each in entities for line in _entity_lines(each, incoming=False))
+        print(_json(describe_graph(entities)) if as_json else "\n".join(lines) or "No entities.")
+    else:
+        entity, entries = workspace.around(name, hops)
+        around = {**describe_graph([entity]), "notes": [each.to_json() for each in entries]}
+        described = [*_entity_lines(entity, incoming=True), *map(_entry_line, entries)]
+        print(_json(around) if as_json else "\n".join(described))
+
+
+def mcp(context: Context, workspace: Folder = None, embedder: EmbedderOption = None) -> None:
+    """Serve a Markdown workspace to an agent, over standard input and output."""
+    if find_spec("mcp") is None:
+        raise UsageError.missing_extra("mcp", "The MCP server")
+    from ..workspace.tools import build_server
+
+    context.obj = (workspace, None)
+    served = _open(context, embedder)
+    served.create()
+    build_server(served).run()
+
+
+def _open(context: Context, embedder: str | None) -> "Workspace":
+    from ..workspace.workspace import Workspace
+
+    folder, for_all = context.obj
+    if folder is None:
+        raise UsageError(
+            f"give the folder: punchcard {context.find_root().invoked_subcommand} --workspace DIR"
+        )
+    model = embedder or for_all or "auto"
+    return Workspace(folder, embedder=None if model.lower() == "none" else model)
+
+
+def _standard_input() -> str:
+    raw = sys.stdin.buffer.read(DEFAULT_LIMITS.message_bytes + 1)
+    DEFAULT_LIMITS.check("message_bytes", len(raw), "the note's size in bytes")
+    return decode_text(raw, "standard input")[0]
+
+
+def _entry_line(entry: "Entry") -> str:
+    status = "" if entry.status == "current" else f"({entry.status}) "
+    memory, note = entry.memory, entry.note
+    return (
+        f"{memory.id}  {memory.type:7} {memory.confidence:.2f}  {note.place}  {status}{_one_line(note.text)}"
+    )
+
+
+def _entity_lines(entity: "Entity", *, incoming: bool) -> list[str]:
+    aliases = f", also {', '.join(entity.aliases)}" if entity.aliases else ""
+    relations = (each for each in entity.relations if incoming or each.source == entity.name)
+    return [
+        f"{entity.name} ({entity.type}){aliases}",
+        *(f"  {name}: {value}" for name, value in entity.attributes.items()),
+        *(f"  {each.source} {each.type} {each.target} ({each.strength:.2f})" for each in relations),
+    ]
+
+
+def _one_line(value: object) -> str:
+    """A note is anyone's text, and must not be able to send the terminal commands."""
+    text = ", ".join(value) if isinstance(value, tuple) else str(value)
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "\ufffd", " ".join(text.split()))
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=2)

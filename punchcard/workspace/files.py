@@ -1,0 +1,151 @@
+"""Which files are a workspace's memory, and how one is read and changed without harm."""
+
+import logging
+import os
+import re
+import secrets
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ..assets.encoding import decode_text
+from ..assets.files import read_bytes
+from ..errors import PunchcardError, StoreError, UsageError
+from ..limits import DEFAULT_LIMITS
+
+DIGEST = "MEMORY.md"
+FOLDER = "memory"
+
+_NAME = r"[^./\\\0\ud800-\udfff][^/\\\0\ud800-\udfff]{0,254}"
+_MEMORY_PATH = re.compile(rf"MEMORY\.md|{FOLDER}(?:/{_NAME})+(?<=\.[mM][dD])")
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_UNICODE = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+_LEGACY = ("gb18030", "cp949", "cp932", "cp950", "cp1252", "cp1251")
+_log = logging.getLogger("punchcard")
+
+
+@dataclass(frozen=True)
+class File:
+    """A memory file as it was at one moment. ``path`` is relative to the workspace, with slashes."""
+
+    path: str
+    raw: bytes
+
+    @cached_property
+    def decoded(self) -> tuple[str, list[str]]:
+        return decode_text(self.raw, self.path)
+
+    @property
+    def text(self) -> str:
+        return self.decoded[0]
+
+    @property
+    def newline(self) -> str:
+        found = re.search(r"\r\n|\r|\n", self.text)
+        return found[0] if found else "\n"
+
+    @cached_property
+    def _spelling(self) -> tuple[str, str]:
+        """The byte order mark and codec that give back exactly the bytes that were read."""
+        marked = [(mark, codec) for codec in _UNICODE for mark in ("", "\ufeff")]
+        for mark, codec in (*marked, *(("", codec) for codec in _LEGACY)):
+            if (mark + self.text).encode(codec, "replace") == self.raw:
+                return mark, codec
+        raise StoreError(f"{self.path}: it has damaged characters, and was left as it is; save it as UTF-8")
+
+    def spellable(self, text: str) -> str:
+        """With a character reference for whatever the file's encoding lacks."""
+        codec = self._spelling[1]
+        return text.encode(codec, "xmlcharrefreplace").decode(codec)
+
+    def holding(self, text: str) -> "File":
+        """This file with other text, in the same encoding."""
+        mark, codec = self._spelling
+        changed = File(self.path, (mark + text).encode(codec, "replace"))
+        if changed.text != text:
+            raise StoreError(f"{self.path}: {codec} cannot hold the new text; save the file as UTF-8")
+        return changed
+
+
+def split_lines(text: str) -> list[str]:
+    """With their endings. Unlike ``str.splitlines`` it counts lines as an editor does."""
+    return _LINE.findall(text)
+
+
+def plain(text: str) -> str:
+    """Fit for any output: line feeds only, and no NUL or half of a surrogate pair."""
+    return _NOT_TEXT.sub("\ufffd", text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def memory_path(given: str) -> str:
+    path = re.sub(r"^(?:\./)+", "", given.strip().replace("\\", "/"))
+    if not _MEMORY_PATH.fullmatch(path):
+        raise UsageError(f"{given!r:.120} is not a memory file: give {DIGEST}, or a .md file under {FOLDER}/")
+    return path
+
+
+def read_file(root: Path, path: str) -> File:
+    """One that does not exist is empty. No link is followed, as it could lead out of the workspace."""
+    place = root / path
+    if Path(os.path.realpath(place)) != place or os.path.islink(place):
+        raise UsageError(f"{path}: it is reached through a link, and links are not followed")
+    if not os.path.exists(place):
+        return File(path, b"")
+    if not place.is_file():
+        raise UsageError(f"{path}: it is not a file")
+    return File(path, read_bytes(place, DEFAULT_LIMITS))
+
+
+def read_files(root: Path) -> dict[str, File]:
+    """Every memory file that can be read. The others are reported, and count as deleted."""
+    paths = [DIGEST]
+    for folder, folders, names in os.walk(root / FOLDER):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        paths += [Path(folder, name).relative_to(root).as_posix() for name in names]
+    files = {}
+    for path in filter(_MEMORY_PATH.fullmatch, paths):
+        try:
+            files[path] = read_file(root, path)
+        except PunchcardError as error:
+            _log.warning("%s; it is left out", error)
+    return files
+
+
+def replace_file(root: Path, before: File, after: File) -> bool:
+    """False, with nothing written, if someone has changed the file since ``before`` was read."""
+    place = root / before.path
+    if place.exists() and not os.access(place, os.W_OK):
+        raise StoreError(f"{before.path}: it is read-only, and was left as it is")
+    return write_atomically(place, after.raw, expected=before.raw)
+
+
+def write_atomically(place: Path, content: bytes, *, expected: bytes | None = None) -> bool:
+    draft = place.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if place.exists():
+                shutil.copymode(place, draft)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        # An editor takes no lock, so look again at the last moment.
+        if expected is not None and expected != (place.read_bytes() if place.exists() else b""):
+            return False
+        draft.replace(place)
+        _flush_folder(place.parent)
+        return True
+    except OSError as error:
+        raise StoreError(f"{place}: cannot be written: {error.strerror}") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _flush_folder(folder: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

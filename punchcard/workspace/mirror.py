@@ -1,0 +1,81 @@
+"""The workspace during one command: its files as they were read, and a store that agrees with them."""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+from ..access import HOST
+from ..creation import tenant_timeline
+from ..memory import Hit, Memories, Memory, ledger
+from ..memory.access_log import log_accesses, logged
+from ..memory.entry import MEMORY, to_body
+from ..memory.graph_aliases import alias_drafts
+from ..runtime import DEFAULT_TENANT
+from ..services import Services
+from ..store.variables import GlobalVariables
+from ..timeline import Draft, writing
+from . import views
+from .files import read_files
+from .metadata import METADATA
+from .notes import Note, read_notes
+from .sync import reconcile
+
+# Change this when notes come to be read in another way, so that every file is read again.
+_READER = b"1"
+
+
+class Mirror:
+    def __init__(self, root: Path, services: Services) -> None:
+        self._root = root
+        self._timeline = tenant_timeline(services, DEFAULT_TENANT)
+        self._checksums = GlobalVariables(services.db, DEFAULT_TENANT)
+        self._notes: dict[str, dict[str, Note]] = {}
+        self.memory = Memories(services.search, self._timeline, services.lifecycle)
+        self.now = services.backend.now()
+        self.files = read_files(root)
+
+    def catch_up(self, *, consolidated: bool = False) -> None:
+        """Take in what changed in the files, and write out what then changed in the graph."""
+        if consolidated:
+            self.files, self._notes = read_files(self._root), {}
+        known = self._checksums.get("files", {})
+        current = {path: _checksum(file.raw) for path, file in self.files.items()}
+        changed = {path for path in known.keys() | current.keys() if known.get(path) != current.get(path)}
+        if changed or consolidated:
+            self._apply(changed, current)
+        folder = self._root / METADATA
+        if self._checksums.get("views") != _checksum(views.on_disk(folder)):
+            views.write_views(folder, self.memory)
+            self._checksums["views"] = _checksum(views.on_disk(folder))
+
+    def entries(self) -> list[Memory]:
+        """With the superseded, and the expired that are not yet cleared."""
+        return ledger.entries(self._timeline.path(self._timeline.head()))
+
+    def note(self, memory: Memory) -> Note:
+        path = memory.meta["file"]
+        if path not in self._notes:
+            self._notes[path] = {note.key: note for note in read_notes(self.files[path])}
+        return self._notes[path][memory.meta["note"]]
+
+    def log(self, query: str, hits: Iterable[Hit]) -> None:
+        with writing(self._timeline) as writer:
+            search = logged(query, "search", HOST, ((hit, False) for hit in hits))
+            log_accesses(writer, writer.head, [search])
+
+    def _apply(self, changed: set[str], checksums: dict[str, Any]) -> None:
+        before = {memory.id: memory for memory in self.entries()}
+        after = reconcile(list(before.values()), self.files, changed, self.now)
+        # Not through ``Memories``, which would date each note today, and count a move as a restatement.
+        with writing(self._timeline) as writer:
+            head = writer.head
+            drafts = [Draft(MEMORY, id, None, head) for id in before if id not in after]
+            for memory in (memory for id, memory in after.items() if memory != before.get(id)):
+                drafts += [Draft(MEMORY, memory.id, to_body(memory), head), *alias_drafts(memory, head, None)]
+            writer.anchor(drafts)
+            self._checksums.update(files=checksums, views=None)
+
+
+def _checksum(content: bytes) -> str:
+    return blake2b(content, digest_size=8, person=_READER).hexdigest()
