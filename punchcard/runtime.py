@@ -161,7 +161,8 @@ class Runtime:
         """Erase a story for good, with the assets that no other uses."""
         row = self._find(id)
         sessions.erase(self._services.db, row)
-        self._services.search.erase(row)
+        # The server calls this inside a transaction, which must not wait for the indexer.
+        self._services.db.after_commit(lambda: self._services.search.erase(row))
         self._services.lifecycle.forget(row.number)
         self._services.backend.forget(row.number)
 

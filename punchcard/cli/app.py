@@ -13,6 +13,7 @@ from ..errors import PunchcardError
 from .demo import demo
 from .exchange import export, import_
 from .render import render
+from .serve import keys, serve
 from .upkeep import backup, check
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -20,6 +21,8 @@ app.command()(demo)
 app.command()(render)
 app.command("import")(import_)
 app.command()(export)
+app.command()(serve)
+app.add_typer(keys, name="keys")
 app.command()(check)
 app.command()(backup)
 
