@@ -156,7 +156,8 @@ class Context:
         return Effects(self.view.record.id, self.view.actor, self.mode, *writes, changed, list(self.accesses))
 
     def _overflows(self, parts: list[Part], reserve: int) -> bool:
-        return not reserve or fit(self, parts, floor=self.unarchived).window.depth > 0
+        is_long = self._transcript is not None and not self._transcript[1].reaches_the_start
+        return is_long or not reserve or fit(self, parts, floor=self.unarchived).window.depth > 0
 
     @cached_property
     def _lore_host(self) -> LoreContext:

@@ -18,8 +18,8 @@ MESSAGE_OVERHEAD = 4
 
 _ENTRY_OVERHEAD = 200
 _SURROGATE = re.compile("[\ud800-\udfff]")
-# No o200k token spans such a place, so counting the pieces apart gives exactly the count of the whole.
-_LINE_START = re.compile(r"(?<=\n)(?=[^\s/])")
+# No o200k token goes on past such a line break, so counting the pieces apart gives exactly the count of the whole.
+_LINE_END = re.compile(r"\n(?=[^\s/])")
 
 
 class Counter:
@@ -34,13 +34,16 @@ class Counter:
     def count(self, text: str) -> int:
         count = self._counts.get(text)
         if count is None:
-            pieces = _LINE_START.split(text) if self._source is None and "\n" in text else (text,)
-            count = sum(map(self.count, pieces)) if len(pieces) > 1 else self.count_afresh(text)
+            *lines, last = _LINE_END.split(text) if self._source is None else (text,)
+            count = (
+                sum([self.count(f"{line}\n") for line in lines]) + self.count(last)
+                if lines
+                else self._afresh(text)
+            )
             self._counts.put(text, count, len(text) + _ENTRY_OVERHEAD)
         return count
 
-    def count_afresh(self, text: str) -> int:
-        """For callers that keep the result themselves."""
+    def _afresh(self, text: str) -> int:
         return self.tokenizer(text if text.isascii() else _SURROGATE.sub("\ufffd", text))
 
     @cached_property
