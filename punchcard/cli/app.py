@@ -12,6 +12,7 @@ import typer
 from ..errors import PunchcardError
 from .demo import demo
 from .exchange import export, import_
+from .memory import mcp, memory
 from .render import render
 from .serve import keys, serve
 from .upkeep import backup, check
@@ -23,6 +24,8 @@ app.command("import")(import_)
 app.command()(export)
 app.command()(serve)
 app.add_typer(keys, name="keys")
+app.add_typer(memory, name="memory")
+app.command()(mcp)
 app.command()(check)
 app.command()(backup)
 
