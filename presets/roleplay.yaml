@@ -30,6 +30,8 @@ options:
   # true, false, or a list of dotted paths; and the most values to print for each.
   state: true
   state_limit: 50
+  # Print each value under its whole path, which a model needs only to write updates.
+  state_paths: false
 
   headings:
     personality: "{{char}}'s personality"

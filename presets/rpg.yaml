@@ -15,3 +15,4 @@ options:
   dice: ""
   dice_note: "If {{user}}'s attempt could go either way, this roll of {{dice}} settles it, higher being better: {{result}}."
   state_limit: 200
+  state_paths: true
