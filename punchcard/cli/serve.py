@@ -1,0 +1,124 @@
+"""``punchcard serve`` and ``punchcard keys``."""
+
+import os
+import sys
+import threading
+import webbrowser
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from ..errors import NotFoundError, UsageError
+from ..limits import DEFAULT_LIMITS, MB
+from ..runtime import DEFAULT_TENANT, Runtime
+from ..runtime import open as open_runtime
+from ..store import keys as key_rows
+
+_STORE = "A SQLite file or a PostgreSQL URL."
+KeyStore = Annotated[str, Option("--store", envvar="PUNCHCARD_STORE", help=_STORE)]
+
+keys = Typer(no_args_is_help=True, help="Make, list and revoke the server's API keys.")
+
+
+def serve(
+    store: Annotated[
+        str | None, Option(envvar="PUNCHCARD_STORE", help=f"{_STORE} Else nothing outlives the server.")
+    ] = None,
+    host: Annotated[str, Option(help="Any address but loopback needs API keys.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8420,
+    paths: Annotated[list[Path] | None, Option("--path", help="A folder of assets for every tenant.")] = None,
+    upstream: Annotated[
+        str | None,
+        Option(envvar="PUNCHCARD_UPSTREAM", help="The proxy's base URL. Its key is PUNCHCARD_UPSTREAM_KEY."),
+    ] = None,
+    upstream_model: Annotated[
+        str, Option(envvar="PUNCHCARD_UPSTREAM_MODEL", help="The model that the proxy asks for.")
+    ] = "",
+    tokenizer: Annotated[str | None, Option(help="A Hugging Face name or a tokenizer.json.")] = None,
+    embedder: Annotated[str, Option(help="A sentence-transformers model, auto, or none.")] = "auto",
+    rate: Annotated[
+        float | None, Option(min=0, help="Requests a second for each tenant: 200 with keys; 0 is no limit.")
+    ] = None,
+    max_body: Annotated[int, Option(min=1, help="In MB.")] = DEFAULT_LIMITS.request_bytes // MB,
+    origins: Annotated[list[str] | None, Option("--allow-origin", help="A site that may call.")] = None,
+    grace: Annotated[int, Option(min=0, help="Seconds that open requests get at a stop.")] = 30,
+    workbench: Annotated[bool, Option("--workbench", help="Fail if it cannot be served.")] = False,
+    open_: Annotated[bool, Option("--open", help="Open the workbench in a browser.")] = False,
+) -> None:
+    """Serve the REST API, the OpenAI-compatible proxy and the workbench."""
+    try:
+        from ..server import Settings, Upstream, create_app
+        from ..server.running import listen, run
+        from ..server.settings import is_loopback
+    except ModuleNotFoundError as error:
+        raise UsageError.missing_extra("server", "punchcard serve") from error
+
+    def ready(url: str) -> None:
+        print(url, flush=True)
+        if open_:
+            # A browser in the terminal would not return until it had its page.
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+    key = os.environ.get("PUNCHCARD_UPSTREAM_KEY", "").strip()
+    target = None if upstream is None else Upstream(upstream, upstream_model, key)
+    with open_runtime(
+        store,
+        paths=paths or (),
+        tokenizer=tokenizer,
+        embedder=None if embedder == "none" else embedder,
+        limits={"request_bytes": max_body * MB},
+    ) as runtime:
+        has_keys = key_rows.in_force(runtime._services.db)
+        if not has_keys and not is_loopback(host):
+            raise UsageError(f"to listen on {host!r}, first make a key: punchcard keys add --store STORE")
+        if has_keys and (workbench or open_):
+            raise UsageError("the workbench is served only from a store that has no API keys")
+        settings = Settings(
+            require_keys=has_keys,
+            rate=rate,
+            origins=tuple(origin.rstrip("/") for origin in origins or ()),
+            upstream=target,
+            workbench=not has_keys,
+        )
+        with listen(host, port) as listener:
+            run(create_app(runtime, settings), listener, grace=grace, ready=ready)
+
+
+@keys.command("add")
+def add_key(
+    store: KeyStore, tenant: Annotated[str, Argument(help="Whose data it reaches.")] = DEFAULT_TENANT
+) -> None:
+    """Print a new key. From then on, every server on the store asks for one."""
+    with open_runtime(store, embedder=None) as runtime:
+        runtime.tenant(tenant)
+        print(key_rows.add(runtime._services.db, tenant))
+    print("only its hash is stored, so it cannot be shown again", file=sys.stderr)
+
+
+@keys.command("list")
+def list_keys(store: KeyStore) -> None:
+    """Print each key's id, date, standing and tenant."""
+    with _existing(store) as runtime:
+        for row in key_rows.every(runtime._services.db):
+            day = datetime.fromtimestamp(row.created, UTC).date()
+            print(f"{row.id}  {day}  {'revoked' if row.revoked else 'active':7}  {row.tenant}")
+
+
+@keys.command("revoke")
+def revoke_key(store: KeyStore, id: Annotated[str, Argument(help="The key's id, or the key.")]) -> None:
+    """Refuse a key from the next request on. Its tenant's data stays."""
+    with _existing(store) as runtime:
+        if not key_rows.revoke(runtime._services.db, id):
+            raise NotFoundError("no active key has that id; 'punchcard keys list' shows them")
+
+
+@contextmanager
+def _existing(store: str) -> Iterator[Runtime]:
+    if "://" not in store and not Path(store).expanduser().exists():
+        raise NotFoundError(f"{store}: no such store")
+    with open_runtime(store, embedder=None) as runtime:
+        yield runtime

@@ -1,0 +1,85 @@
+"""Puts the routes, the guard and the observer together."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from fastapi import FastAPI
+from starlette.concurrency import run_in_threadpool
+from starlette.middleware.cors import CORSMiddleware
+
+from ..errors import StoreError
+from ..runtime import Runtime
+from ..store import Database, answers
+from . import problems, proxy
+from .guard import Guard
+from .routes import ROUTERS
+from .settings import Settings
+from .telemetry import Metrics, Observer
+
+_EXPIRY_SECONDS = 60
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        schema = super().openapi()
+        schema["components"]["schemas"]["Problem"] = problems.SCHEMA
+        schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        schema["security"] = [{"key": []}, {}]
+        return schema
+
+
+def create_app(runtime: Runtime, settings: Settings | None = None) -> FastAPI:
+    """An ASGI app for every tenant of the runtime's store. The caller closes the runtime."""
+    settings = settings or Settings()
+    app = _Api(
+        title="Punchcard",
+        version="1",
+        # Both pages would load their scripts from the internet.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        responses=problems.RESPONSES,
+        exception_handlers=dict.fromkeys(problems.HANDLED, problems.answer_error),
+        generate_unique_id_function=lambda route: route.name,
+        lifespan=_lifespan,
+    )
+    app.state.services, app.state.settings, app.state.metrics = runtime._services, settings, Metrics()
+    for router in (*ROUTERS, proxy.router):
+        app.include_router(router)
+    if settings.workbench:
+        from .workbench import add_workbench
+
+        add_workbench(app)
+    app.add_middleware(Guard, services=runtime._services, settings=settings)
+    if settings.origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["*"],
+        )
+    app.add_middleware(Observer, metrics=app.state.metrics)
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    expiry = asyncio.create_task(_expire_answers(app.state.services.db))
+    upstream = app.state.settings.upstream
+    connection = app.state.upstream = upstream and proxy.Connection(upstream)
+    try:
+        yield
+    finally:
+        expiry.cancel()
+        if connection:
+            await connection.close()
+
+
+async def _expire_answers(db: Database) -> None:
+    while True:
+        with suppress(StoreError):
+            await run_in_threadpool(answers.expire, db)
+        await asyncio.sleep(_EXPIRY_SECONDS)

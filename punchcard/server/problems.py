@@ -1,0 +1,115 @@
+"""Every error as ``application/problem+json`` (RFC 9457)."""
+
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from ..errors import (
+    AssetError,
+    BudgetError,
+    ConflictError,
+    LimitError,
+    NotFoundError,
+    PunchcardError,
+    StateError,
+    StoreError,
+    TemplateError,
+)
+from .wire import Json
+
+MEDIA_TYPE = "application/problem+json"
+HANDLED = (PunchcardError, HTTPException, RequestValidationError)
+
+_log = logging.getLogger("punchcard.server")
+_KINDS = (
+    (NotFoundError, 404, "not_found"),
+    (ConflictError, 409, "conflict"),
+    (LimitError, 413, "limit"),
+    (AssetError, 422, "asset"),
+    (StateError, 422, "state"),
+    (TemplateError, 422, "template"),
+    (BudgetError, 422, "budget"),
+    (PunchcardError, 422, "usage"),
+)
+_PLACES = ("code", "file", "line", "field", "path", "limit")
+_OPENAI_PATHS = ("/v1/chat/completions", "/v1/models")
+
+SCHEMA = {
+    "type": "object",
+    "required": ["type", "title", "status", "detail"],
+    "properties": {
+        "type": {"type": "string", "description": "`urn:punchcard:` and the kind of error."},
+        "title": {"type": "string"},
+        "status": {"type": "integer"},
+        "detail": {"type": "string"},
+        **{name: {"type": "integer" if name == "line" else "string"} for name in _PLACES},
+    },
+}
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    status: {
+        "description": description,
+        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
+    }
+    for status, description in (("4XX", "The request was refused."), ("5XX", "It may be sent again."))
+}
+
+
+class Problem(HTTPException):
+    """A refusal that only HTTP has."""
+
+    def __init__(
+        self, status: int, kind: str, detail: str, headers: Mapping[str, str] | None = None, **places: object
+    ) -> None:
+        super().__init__(status, detail, headers)
+        self.kind, self.places = kind, places
+
+    def as_openai(self) -> dict[str, Any]:
+        return {"error": {"message": self.detail, "type": self.kind, "param": None, "code": self.kind}}
+
+    def response(self, path: str) -> Json:
+        body = {
+            "type": f"urn:punchcard:{self.kind}",
+            "title": HTTPStatus(self.status_code).phrase,
+            "status": self.status_code,
+            "detail": self.detail,
+            **self.places,
+            **(self.as_openai() if path.startswith(_OPENAI_PATHS) else {}),
+        }
+        return Json(body, self.status_code, self.headers, MEDIA_TYPE)
+
+
+def to_problem(error: Exception) -> Problem:
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, HTTPException):
+        kind = "not_found" if error.status_code == 404 else "request"
+        return Problem(error.status_code, kind, error.detail, error.headers)
+    if isinstance(error, RequestValidationError):
+        return _invalid(error)
+    if isinstance(error, StoreError):
+        # Its text names the database, which is the operator's business.
+        _log.error("the store failed", extra={"facts": {"cause": str(error)}})
+        return Problem(503, "store", "the store cannot be reached; try again", {"Retry-After": "1"})
+    for cause, status, kind in _KINDS:
+        if isinstance(error, cause):
+            places: dict[str, Any] = {name: at for name in _PLACES if (at := getattr(error, name, None))}
+            return Problem(status, kind, str(error), **places)
+    _log.error("a request failed", exc_info=error)
+    return Problem(500, "internal", "the server failed; its log has the place")
+
+
+async def answer_error(request: Request, error: Exception) -> Json:
+    return to_problem(error).response(request.scope["path"])
+
+
+def _invalid(error: RequestValidationError) -> Problem:
+    first = error.errors()[0]
+    if first["type"] == "json_invalid":
+        return Problem(400, "request", f"the body is not JSON: {first['ctx']['error']}")
+    field = ".".join(map(str, first["loc"][1:] or first["loc"]))[:200]
+    return Problem(422, "usage", f"{field}: {first['msg']}", field=field)

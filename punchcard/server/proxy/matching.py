@@ -1,0 +1,172 @@
+"""Makes the path to the head read as the client's messages do, by branching."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from ...session import Session
+from ...state.scanner import Scan
+from ...store.sessions import ROOT
+from ...timeline import Message, Record
+from ..calls import timeline_of
+from .alignment import Alignment, Stored, align, comparable
+from .said import Said, keys_of, likeness
+
+# An edit copies every later turn. What is past this many copies is left for the next request.
+_MOST_COPIES = 2000
+_MOST_BRANCHES = 1000
+
+# A stored message, and what the client has in its place.
+Difference = tuple[Stored, Said | None]
+
+
+class Matcher:
+    """Use inside one transaction. A message that the client no longer sends stays if it is older than
+    all that it does send: the client has trimmed it, not deleted it.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._timeline = timeline = timeline_of(session)
+        self._head = timeline.head()
+        self._setup = timeline.setup(timeline.snapshot(self._head))
+
+    def match(self, said: list[Said]) -> None:
+        if not said:
+            return
+        found = align(self._timeline, self._head, self._setup, said)
+        root = self._timeline.record(ROOT)
+        if not found.pairs:
+            return self.extend(self._unmatched_start(found, said) or root, said)
+        if found.pairs[0][0] > 0 and self._follow(root, said)[1] >= len(found.pairs):
+            return self.extend(root, said)
+        differences = self._before_the_first(found, said)
+        for (i, j), (next_i, next_j) in pairwise(found.pairs):
+            if next_j > j + 1:
+                if self._is_another_branch(self._fork(found, j + 1), said, i + 1, found):
+                    break
+                differences += _paired(found.stored[j + 1 : next_j], said[i + 1 : next_i])
+        else:
+            i, j = found.pairs[-1]
+        self.extend(self._fork(found, j + 1), said[i + 1 :])
+        self._rewrite(differences)
+
+    def extend(self, start: Record, said: list[Said]) -> None:
+        """Go on from ``start``, along the branches that exist for as long as there are any."""
+        tip, followed = self._follow(start, said)
+        self._session.checkout(tip.id)
+        for index, each in enumerate(said[followed:]):
+            original = None if index else self._edited_reply(tip, each)
+            if original is None:
+                self._append(each)
+            else:
+                self._session.checkout(original.record.id)
+                self._session.edit(original.record.id, self._revised(original, each))
+
+    def _unmatched_start(self, found: Alignment, said: list[Said]) -> Record | None:
+        """A client with no reply of its own joins the story where it stands; any other starts a new one."""
+        if any(each.role == "assistant" for each in said):
+            return None
+        asked = [index for index, each in enumerate(found.stored) if each.message.role == "user"]
+        if found.reaches_root and len(asked) == 1 and self._likeness(found.stored[asked[0]], said[0]):
+            return self._fork(found, asked[0])
+        return self._head
+
+    def _before_the_first(self, found: Alignment, said: list[Said]) -> list[Difference]:
+        """Edits of the client's oldest messages. Anything else there is its summary, or an example."""
+        i, j = found.pairs[0]
+        start_together = found.reaches_root and i == j
+        differences: list[Difference] = []
+        for old, new in zip(reversed(found.stored[:j]), reversed(said[:i]), strict=False):
+            if not (self._likeness(old, new) or (start_together and old.message.role == new.role)):
+                break
+            differences.append((old, new))
+        return differences[::-1]
+
+    def _is_another_branch(self, fork: Record, said: list[Said], start: int, found: Alignment) -> bool:
+        """Whether a branch from the fork holds every later reply that the present one does."""
+        reached = start + self._follow(fork, said[start:])[1]
+        return reached > start and all(i < reached or said[i].role == "user" for i, _ in found.pairs)
+
+    def _fork(self, found: Alignment, index: int) -> Record:
+        """The turn just before a stored message, so that ops and patches before that one are kept."""
+        if index == len(found.stored):
+            return self._head
+        return self._timeline.record(found.stored[index].record.parent or ROOT)
+
+    def _follow(self, tip: Record, said: list[Said]) -> tuple[Record, int]:
+        for followed, each in enumerate(said):
+            known = self._known(tip, each)
+            if known is None:
+                return tip, followed
+            tip = known.record
+        return tip, len(said)
+
+    def _known(self, parent: Record, said: Said) -> Stored | None:
+        branches = self._next_messages(parent)
+        return next((each for each in branches if said.key in keys_of(each.message, self._setup)), None)
+
+    def _next_messages(self, parent: Record) -> Iterator[Stored]:
+        """Newest first, looking past turns that no client has."""
+        waiting = self._timeline.children(parent.id)
+        for _ in range(_MOST_BRANCHES):
+            if not waiting:
+                return
+            record = waiting.pop()
+            if message := comparable(record):
+                yield Stored(record, message)
+            else:
+                waiting += self._timeline.children(record.id)
+
+    def _edited_reply(self, parent: Record, said: Said) -> Stored | None:
+        replies = self._next_messages(parent) if said.role == "assistant" else ()
+        closest = max(replies, key=lambda each: self._likeness(each, said), default=None)
+        return closest if closest and self._likeness(closest, said) else None
+
+    def _likeness(self, stored: Stored, said: Said) -> float:
+        return likeness(keys_of(stored.message, self._setup)[0], said.key)
+
+    def _rewrite(self, differences: list[Difference]) -> None:
+        """Newest first, because a rewrite gives new ids to all that follows it."""
+        copies = 0
+        for old, new in reversed(differences):
+            if new is None:
+                self._session.delete(old.record.id)
+            else:
+                swipe = self._known(self._timeline.record(old.record.parent or ROOT), new)
+                self._session.edit(old.record.id, swipe.message.text if swipe else self._revised(old, new))
+            copies += self._timeline.head().depth - old.record.depth
+            if copies > _MOST_COPIES:
+                return
+
+    def _revised(self, old: Stored, new: Said) -> str:
+        """The client never saw a reply's updates, so mending its words must not take them back."""
+        text = new.text.strip().removeprefix(f"{old.message.speaker}: ")
+        if new.role != "assistant" or Scan(text).hidden or not self._likeness(old, new):
+            return text
+        return "\n".join([text, *_hidden_parts(old.message)])
+
+    def _append(self, said: Said) -> None:
+        people = [self._setup.user] if said.role == "user" else self._setup.cards
+        for name in people:
+            if said.name == name or said.text.startswith(f"{name}: "):
+                self._session.append(said.role, said.text.removeprefix(f"{name}: "), speaker=name)
+                return
+        self._session.append(said.role, said.text)
+
+
+def _paired(stored: list[Stored], said: list[Said]) -> Iterator[Difference]:
+    """A message that the client has besides, in the midst of known ones, is a note that it injected."""
+    unused = list(said)
+    for old in stored:
+        new = next((each for each in unused if each.role == old.message.role), None)
+        if new is not None:
+            unused.remove(new)
+        yield old, new
+
+
+def _hidden_parts(message: Message) -> Iterator[str]:
+    reached = 0
+    for start, end in sorted(Scan(message.text).hidden, key=lambda span: (span[0], -span[1])):
+        if end > reached:
+            yield message.text[max(start, reached) : end]
+            reached = end

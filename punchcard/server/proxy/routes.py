@@ -1,0 +1,165 @@
+"""``/v1/chat/completions`` and ``/v1/models``."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote
+
+import anyio
+import httpx
+from fastapi import APIRouter, Depends, Header, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from ...store.codec import plain_json
+from ..calls import Caller, Reads
+from ..problems import HANDLED, Problem, to_problem
+from ..routes.sessions import session_names
+from ..wire import Json, to_json
+from .completion import Completion
+from .exchange import Choices, Exchange
+from .upstream import Connection, broken, events, whole
+
+router = APIRouter(prefix="/v1", tags=["proxy"])
+
+_MOST_MODELS = 1000
+_STREAM_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+
+Text = Annotated[str | None, Header()]
+
+
+class ChatRequest(BaseModel):
+    """Any other parameter goes to the upstream as it is."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model: str = Field(default="", description="A session's id, or `CARD:ANYTHING` to start one.")
+    messages: list[dict[str, Any]]
+    stream: bool | None = None
+
+
+@dataclass
+class Model:
+    id: str
+    object: str = "model"
+    created: int = 0
+    owned_by: str = "punchcard"
+
+
+@dataclass
+class Models:
+    data: list[Model]
+    object: str = "list"
+
+
+async def _headers(
+    x_punchcard_session: Text = None,
+    x_punchcard_card: Text = None,
+    x_punchcard_lorebook: Text = None,
+    x_punchcard_preset: Text = None,
+    x_punchcard_user: Text = None,
+    x_punchcard_actor: Text = None,
+    x_punchcard_mode: Annotated[Literal["normal", "continue", "impersonate"] | None, Header()] = None,
+    x_punchcard_budget: Annotated[int | None, Header(gt=0, lt=2**31)] = None,
+    x_punchcard_append: Annotated[bool, Header()] = False,
+) -> dict[str, Any]:
+    names = {
+        "session": x_punchcard_session,
+        "card": x_punchcard_card,
+        "lorebook": x_punchcard_lorebook,
+        "preset": x_punchcard_preset,
+        "user": x_punchcard_user,
+        "actor": x_punchcard_actor,
+    }
+    decoded = {key: unquote(name.encode("latin-1")) if name else None for key, name in names.items()}
+    return {**decoded, "mode": x_punchcard_mode, "budget": x_punchcard_budget, "append": x_punchcard_append}
+
+
+@router.get("/models", response_model=Models)
+def list_models(caller: Reads) -> Json:
+    """The tenant's first 1,000 sessions, then the cards that can start one."""
+    sessions = [each.id for each in session_names(caller, None, _MOST_MODELS).items]
+    return Json(Models([Model(id) for id in dict.fromkeys([*sessions, *caller.assets.names("card")])]))
+
+
+@router.post(
+    "/chat/completions",
+    response_model=dict[str, Any],
+    responses={200: {"content": {"text/event-stream": {}}}},
+)
+async def create_completion(
+    request: Request, caller: Reads, body: ChatRequest, headers: Annotated[dict[str, Any], Depends(_headers)]
+) -> Response:
+    """Matches the messages to the session, renders it, calls the upstream and stores the reply."""
+    connection: Connection | None = request.app.state.upstream
+    if connection is None:
+        raise Problem(404, "not_found", "the proxy is off: start the server with --upstream")
+    parameters = plain_json(body.model_extra, "each parameter") | {"stream": bool(body.stream)}
+    exchange = await run_in_threadpool(Exchange, caller, Choices(model=body.model, **headers), body.messages)
+    completion = Completion(body.model, caller.services.limits)
+    with _counting_failure(caller):
+        response = await connection.send(parameters | {"messages": exchange.messages})
+        if body.stream:
+            chunks = _stream(caller, exchange, completion, response)
+            return StreamingResponse(chunks, media_type="text/event-stream", headers=_STREAM_HEADERS)
+        answer = completion.screened(await whole(response), "message")
+        if await request.is_disconnected():
+            raise ClientDisconnect
+        await _store(caller, exchange, completion)
+    return Json(answer)
+
+
+async def _stream(
+    caller: Caller, exchange: Exchange, completion: Completion, response: httpx.Response
+) -> AsyncIterator[bytes]:
+    # A client may hang up once it sees a finish_reason, so the last chunks wait for the commit.
+    last: list[dict[str, Any]] = []
+    try:
+        with _counting_failure(caller):
+            async for chunk in _chunks(completion, response):
+                if completion.is_finished:
+                    last.append(chunk)
+                else:
+                    yield b"".join(map(_event, [*last, chunk]))
+                    last.clear()
+            await _store(caller, exchange, completion)
+        yield b"".join(map(_event, last)) + b"data: [DONE]\n\n"
+    except HANDLED as error:
+        yield _event(to_problem(error).as_openai())
+    finally:
+        with anyio.CancelScope(shield=True):
+            await response.aclose()
+
+
+async def _chunks(completion: Completion, response: httpx.Response) -> AsyncIterator[dict[str, Any]]:
+    latest: dict[str, Any] = {}
+    async for chunk in events(response):
+        if chunk is None:
+            if endings := completion.endings():
+                yield completion.screened(latest | {"choices": endings}, "delta")
+            break
+        latest = completion.screened(chunk, "delta")
+        yield latest
+    if not completion.is_finished:
+        raise broken("broke off")
+
+
+async def _store(caller: Caller, exchange: Exchange, completion: Completion) -> None:
+    await run_in_threadpool(exchange.store, completion.replies)
+    caller.metrics.completions.labels("finished").inc()
+
+
+@contextmanager
+def _counting_failure(caller: Caller) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        caller.metrics.completions.labels("failed" if isinstance(error, HANDLED) else "abandoned").inc()
+        raise
+
+
+def _event(value: object) -> bytes:
+    return b"data: " + to_json(value) + b"\n\n"

@@ -1,0 +1,14 @@
+"""The REST API: each route is a call or two of the library."""
+
+from . import assets, events, health, memories, prompts, sessions, turns
+
+ROUTERS = (
+    health.router,
+    assets.router,
+    sessions.router,
+    turns.router,
+    prompts.router,
+    events.router,
+    memories.of_session,
+    memories.of_tenant,
+)

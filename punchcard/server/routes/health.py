@@ -1,0 +1,30 @@
+"""For load balancers and Prometheus."""
+
+from dataclasses import dataclass
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from ...store import keys
+from ..calls import Reads
+from ..wire import Json
+
+router = APIRouter(tags=["operation"])
+
+
+@dataclass
+class Health:
+    status: str
+
+
+@router.get("/healthz", response_model=Health)
+def get_health(request: Request) -> Json:
+    """A 503 while the store cannot be read. Needs no key."""
+    keys.in_force(request.app.state.services.db)
+    return Json(Health("ok"))
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def get_metrics(caller: Reads) -> Response:
+    return Response(generate_latest(caller.metrics.registry), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,195 @@
+"""Memories and search: a session's, and under the same paths with no session, the tenant's own."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote
+
+from fastapi import APIRouter, Depends, Request
+from pydantic import Field
+
+from ...errors import UsageError
+from ...memory import Hit, Memories, Memory
+from ..calls import (
+    Actor,
+    ActorField,
+    Body,
+    Caller,
+    Change,
+    ExpectHead,
+    Reads,
+    Writes,
+    WritingCaller,
+    session_id,
+    to_actor,
+)
+from ..wire import PAGE_SIZE, Cursor, Json, Limit, Page, page_of
+from .assets import Deleted
+from .turns import Audience
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class NewRelation(Body):
+    source: str = ""
+    type: str
+    target: str
+    strength: Share = 1.0
+
+
+class MemoryFields(Change):
+    """What is left out, or null, keeps its default or its value. A null `expires_at` clears it."""
+
+    type: Literal["fact", "belief", "summary", "event"] | None = None
+    access: Audience | None = None
+    tags: list[str] | None = None
+    entities: list[str] | None = None
+    relations: list[NewRelation] | None = None
+    source: str | None = None
+    importance: Share | None = None
+    confidence: Share | None = None
+    decay_rate: Share | None = None
+    expires_at: datetime | None = None
+    meta: dict[str, Any] | None = None
+
+    def given(self) -> dict[str, Any]:
+        fields = self.model_dump(exclude={"expect_head"}, exclude_unset=True)
+        return {name: value for name, value in fields.items() if value is not None or name == "expires_at"}
+
+
+class NewMemory(MemoryFields):
+    content: str
+
+
+class MemoryChanges(MemoryFields):
+    content: str | None = None
+
+
+class Search(Body):
+    query: str
+    actor: ActorField = None
+    k: int = Field(default=10, ge=1, le=1000)
+    mode: Literal["hybrid", "bm25", "vector"] = "hybrid"
+    # Never a string, which the library would take for the name of a model.
+    rerank: bool = False
+
+
+async def _owner(request: Request) -> str | None:
+    id = request.path_params.get("session")
+    return id and unquote(id)
+
+
+Owner = Annotated[str | None, Depends(_owner)]
+
+
+def list_memories(
+    caller: Reads,
+    id: Owner,
+    actor: Actor = None,
+    tag: str | None = None,
+    entity: str | None = None,
+    cursor: Cursor = None,
+    limit: Limit = PAGE_SIZE,
+) -> Json:
+    """Those neither expired nor superseded, oldest first. Give a `tag` or an `entity` to narrow them."""
+    memories, actor = _memories(caller, id), to_actor(actor)
+    if tag is not None and entity is not None:
+        raise UsageError("give a tag or an entity, not both")
+    if tag is not None:
+        found = memories.by_tag(tag, actor=actor)
+    else:
+        found = memories.all(actor=actor) if entity is None else memories.by_entity(entity, actor=actor)
+    return Json(page_of(found, cursor, limit))
+
+
+def add_memory(caller: Writes, id: Owner, body: NewMemory) -> Json:
+    return _change(caller, id, body.expect_head, lambda memories: memories.add(**body.given()), 201)
+
+
+def get_memory(caller: Reads, id: Owner, memory: str, actor: Actor = None) -> Json:
+    return Json(_memories(caller, id).get(memory, actor=to_actor(actor)))
+
+
+def update_memory(caller: Writes, id: Owner, memory: str, body: MemoryChanges, actor: Actor = None) -> Json:
+    def update(memories: Memories) -> Memory:
+        return memories.update(memory, actor=to_actor(actor), **body.given())
+
+    return _change(caller, id, body.expect_head, update)
+
+
+def forget_memory(
+    caller: Writes, id: Owner, memory: str, actor: Actor = None, expect_head: ExpectHead = None
+) -> Json:
+    def forget(memories: Memories) -> Deleted:
+        memories.forget(memory, actor=to_actor(actor))
+        return Deleted(memory)
+
+    return _change(caller, id, expect_head, forget)
+
+
+def list_related(
+    caller: Reads,
+    id: Owner,
+    memory: str,
+    actor: Actor = None,
+    max_hops: int = 2,
+    cursor: Cursor = None,
+    limit: Limit = PAGE_SIZE,
+) -> Json:
+    """The memories linked to this one, or to an entity of this name: the nearest and strongest first."""
+    return Json(
+        page_of(_memories(caller, id).related(memory, max_hops, actor=to_actor(actor)), cursor, limit)
+    )
+
+
+def search(caller: Reads, id: Owner, body: Search) -> Json:
+    """The best `k` messages, events and memories, best first."""
+    hits = _memories(caller, id).search(
+        body.query, actor=to_actor(body.actor), k=body.k, mode=body.mode, rerank=body.rerank
+    )
+    return Json(Page(hits, None))
+
+
+def _memories(caller: Caller, id: str | None) -> Memories:
+    return caller.runtime.memory if id is None else caller.runtime.session(id).memory
+
+
+def _change(
+    caller: WritingCaller,
+    id: str | None,
+    expect_head: int | None,
+    action: Callable[[Memories], object],
+    status: int = 200,
+) -> Json:
+    if id is not None:
+        return caller.change(id, expect_head, lambda session: action(session.memory), status)
+    if expect_head is not None:
+        raise UsageError("expect_head: the tenant's own memories belong to no turn")
+    memories = caller.runtime.memory
+    return caller.write(lambda: action(memories), status)
+
+
+_ROUTES: tuple[tuple[str, str, Callable[..., Json], Any, int], ...] = (
+    ("GET", "/memories", list_memories, Page[Memory], 200),
+    ("POST", "/memories", add_memory, Memory, 201),
+    ("GET", "/memories/{memory}", get_memory, Memory, 200),
+    ("PATCH", "/memories/{memory}", update_memory, Memory, 200),
+    ("DELETE", "/memories/{memory}", forget_memory, Deleted, 200),
+    ("GET", "/memories/{memory}/related", list_related, Page[Memory], 200),
+    ("POST", "/search", search, Page[Hit], 200),
+)
+
+
+def _routed(router: APIRouter, suffix: str) -> APIRouter:
+    for method, path, route, model, status in _ROUTES:
+        name = route.__name__ + suffix
+        router.add_api_route(
+            path, route, methods=[method], response_model=model, status_code=status, name=name
+        )
+    return router
+
+
+of_session = _routed(
+    APIRouter(prefix="/v1/sessions/{session}", tags=["memories"], dependencies=[Depends(session_id)]), ""
+)
+of_tenant = _routed(APIRouter(prefix="/v1", tags=["memories"]), "_of_tenant")

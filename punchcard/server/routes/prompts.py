@@ -1,0 +1,75 @@
+"""What a story gives at a turn: its prompt and its state."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from ...prompt.trace import Trace
+from ..calls import Actor, ActorField, Body, Reads, SessionId, timeline_of, to_actor
+from ..catalogue import Reference
+from ..wire import Json
+
+router = APIRouter(prefix="/v1/sessions/{session}", tags=["prompts"])
+
+
+class Render(Body):
+    actor: ActorField = None
+    preset: Reference | None = None
+    budget: int | None = Field(default=None, gt=0, lt=2**31)
+    at: int | None = None
+    mode: Literal["normal", "continue", "impersonate"] = "normal"
+    options: dict[str, Any] | None = None
+    seed: int | str | None = None
+    layout: Literal["chatml", "llama3", "alpaca"] | None = Field(
+        default=None, description="Also give the prompt as `text`, for a text-completion API."
+    )
+    trace: bool = False
+
+
+@dataclass
+class Rendered:
+    """Send `receipt` back as the `prompt` of the reply, to any server on the store."""
+
+    turn: int
+    messages: list[dict[str, str]]
+    tokens: int
+    receipt: str
+    text: str | None
+    trace: Trace | None
+
+
+@dataclass
+class DisplayState:
+    turn: int
+    state: dict[str, Any]
+
+
+@router.post("/render", response_model=Rendered)
+def render_prompt(caller: Reads, id: SessionId, body: Render | None = None) -> Json:
+    """Stores nothing."""
+    body = body or Render()
+    session = caller.runtime.session(id)
+    turn = timeline_of(session).at(body.at).id
+    prompt = session.render(
+        actor=to_actor(body.actor),
+        preset=caller.assets.load("preset", body.preset),
+        budget=body.budget,
+        at=turn,
+        mode=body.mode,
+        options=body.options,
+        seed=body.seed,
+    )
+    caller.metrics.tokens.observe(prompt.tokens)
+    text = body.layout and prompt.as_text(body.layout)
+    trace = prompt.trace if body.trace else None
+    return Json(Rendered(turn, prompt.messages, prompt.tokens, prompt.receipt, text, trace))
+
+
+@router.get("/state", response_model=DisplayState)
+def get_state(caller: Reads, id: SessionId, actor: Actor = None, at: int | None = None) -> Json:
+    """The values that the actor may know, without their descriptions."""
+    session = caller.runtime.session(id)
+    turn = timeline_of(session).at(at).id
+    return Json(DisplayState(turn, session.punchcards(actor=to_actor(actor), at=turn).state.to_display()))

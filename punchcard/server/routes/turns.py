@@ -1,0 +1,166 @@
+"""Adding turns, reading them, and moving among them."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import Any, Literal
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from ...timeline import Record, Turn
+from ...timeline.turn import to_turn
+from ..calls import ActorField, Body, Change, ExpectHead, Reads, SessionId, Writes, timeline_of, to_actor
+from ..wire import PAGE_SIZE, Cursor, Json, Limit, Page
+
+router = APIRouter(prefix="/v1/sessions/{session}", tags=["turns"])
+
+# One page looks at no more turns than this, so a page of a sparse list may be short or empty.
+_MOST_READ = 5000
+
+
+class Audience(Body):
+    scope: Literal["global", "shared", "private", "conditional"] = "global"
+    participants: list[str] = Field(default=[])
+    owner: str | None = None
+    condition: str | None = None
+
+
+class NewMessage(Change):
+    role: Literal["system", "user", "assistant"]
+    text: str
+    speaker: str | None = None
+    at: datetime | None = None
+    hidden: bool = False
+    access: Audience | None = None
+    prompt: str | None = Field(default=None, description="The `receipt` of the prompt that this answers.")
+
+
+class Text(Change):
+    text: str
+
+
+class Ops(Change):
+    ops: list[dict[str, Any]]
+    force: bool = False
+
+
+class Patches(Change):
+    patches: dict[str, Any]
+    actor: ActorField = None
+
+
+class Presence(Change):
+    name: str
+
+
+class Checkout(Change):
+    turn: int
+
+
+@router.get("/history", response_model=Page[Turn])
+def list_history(caller: Reads, id: SessionId, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> Json:
+    """The messages from the head back to the root, newest first, hidden ones too."""
+    timeline = timeline_of(caller.runtime.session(id))
+    records = timeline.walk(timeline.at(cursor))
+    return Json(_page(records, limit, lambda record: record.message is not None))
+
+
+@router.get("/changes", response_model=Page[Turn])
+def list_changes(caller: Reads, id: SessionId, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> Json:
+    """The Change Log: the turns that changed the state or had a command rejected, newest first."""
+    timeline = timeline_of(caller.runtime.session(id))
+    records = timeline.walk(timeline.at(cursor))
+    return Json(_page(records, limit, lambda record: bool(record.result.keys() & {"changes", "rejected"})))
+
+
+@router.get("/turns", response_model=Page[Turn])
+def list_turns(caller: Reads, id: SessionId, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> Json:
+    """The turns of every branch, in the order written."""
+    timeline = timeline_of(caller.runtime.session(id))
+    return Json(_page(timeline.written_after((cursor or 0) - 1, limit + 1), limit))
+
+
+@router.post("/turns", response_model=Turn, status_code=201)
+def append_message(caller: Writes, id: SessionId, body: NewMessage) -> Json:
+    """An assistant's updates are run; a bad one goes to `rejected`."""
+    fields = body.model_dump(exclude={"expect_head"})
+    return caller.change(id, body.expect_head, lambda session: session.append(**fields), 201)
+
+
+@router.get("/turns/{turn}", response_model=Turn)
+def get_turn(caller: Reads, id: SessionId, turn: int) -> Json:
+    return Json(caller.runtime.session(id).turn(turn))
+
+
+@router.get("/turns/{turn}/children", response_model=Page[Turn])
+def list_children(
+    caller: Reads, id: SessionId, turn: int, cursor: Cursor = None, limit: Limit = PAGE_SIZE
+) -> Json:
+    """The swipes of a reply are the children of the turn before it."""
+    timeline = timeline_of(caller.runtime.session(id))
+    children = timeline.children(timeline.at(turn).id, after=(cursor or 0) - 1, limit=limit + 1)
+    return Json(_page(children, limit))
+
+
+@router.patch("/turns/{turn}", response_model=Turn)
+def edit_message(caller: Writes, id: SessionId, turn: int, body: Text) -> Json:
+    """Changes it on a new branch, and takes the later turns again. Answers with the new head."""
+    return caller.change(id, body.expect_head, lambda session: session.edit(turn, body.text))
+
+
+@router.delete("/turns/{turn}", response_model=Turn)
+def delete_turn(caller: Writes, id: SessionId, turn: int, expect_head: ExpectHead = None) -> Json:
+    """Leaves it out on a new branch, and takes the later turns again. Answers with the new head."""
+    return caller.change(id, expect_head, lambda session: session.delete(turn))
+
+
+@router.post("/ingest", response_model=Turn, status_code=201)
+def ingest_message(caller: Writes, id: SessionId, body: Text) -> Json:
+    """Adds a user's message through the preset's triage."""
+    return caller.change(id, body.expect_head, lambda session: session.ingest(body.text), 201)
+
+
+@router.post("/ops", response_model=Turn, status_code=201)
+def apply_ops(caller: Writes, id: SessionId, body: Ops) -> Json:
+    """Runs JSON Patch ops, and `increment`, on the state: all of them or none."""
+    return caller.change(id, body.expect_head, lambda session: session.apply(body.ops, force=body.force), 201)
+
+
+@router.post("/patches", response_model=Turn, status_code=201)
+def apply_patches(caller: Writes, id: SessionId, body: Patches) -> Json:
+    """Changes a card, the note or a lore entry for this story."""
+    actor = to_actor(body.actor)
+    return caller.change(id, body.expect_head, lambda session: session.patch(body.patches, actor=actor), 201)
+
+
+@router.post("/enter", response_model=Turn, status_code=201)
+def enter_scene(caller: Writes, id: SessionId, body: Presence) -> Json:
+    return caller.change(id, body.expect_head, lambda session: session.enter(body.name), 201)
+
+
+@router.post("/leave", response_model=Turn, status_code=201)
+def leave_scene(caller: Writes, id: SessionId, body: Presence) -> Json:
+    return caller.change(id, body.expect_head, lambda session: session.leave(body.name), 201)
+
+
+@router.post("/checkout", response_model=Turn)
+def checkout_turn(caller: Writes, id: SessionId, body: Checkout) -> Json:
+    return caller.change(id, body.expect_head, lambda session: session.checkout(body.turn))
+
+
+@router.post("/swipe", response_model=Turn)
+def swipe_reply(caller: Writes, id: SessionId, body: Change | None = None) -> Json:
+    """Goes back to just before the last reply, which stays in the tree."""
+    return caller.change(id, body.expect_head if body else None, lambda session: session.swipe())
+
+
+def _page(
+    records: Iterable[Record], limit: int, wanted: Callable[[Record], bool] = lambda record: True
+) -> Page[Turn]:
+    found: list[Turn] = []
+    for read, record in enumerate(records):
+        if read == _MOST_READ or (len(found) == limit and wanted(record)):
+            return Page(found, record.id)
+        if wanted(record):
+            found.append(to_turn(record))
+    return Page(found, None)

@@ -1,0 +1,53 @@
+"""Runs the app under uvicorn until it is told to stop."""
+
+import logging
+import signal
+import socket
+import sys
+from collections.abc import Callable
+
+import uvicorn
+from fastapi import FastAPI
+
+from ..errors import UsageError
+from .telemetry import JsonLines
+
+_log = logging.getLogger("punchcard.server")
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f"cannot listen on {host}, port {port}: {error}") from None
+    # Connections inherit this. Without it, a body waits 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def run(app: FastAPI, listener: socket.socket, *, grace: int, ready: Callable[[str], object]) -> None:
+    """After SIGTERM or Ctrl-C, open requests get ``grace`` seconds. ``ready`` is given the URL."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(JsonLines())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    _log.setLevel(logging.INFO)
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=grace,
+        timeout_keep_alive=75,
+    )
+    server = uvicorn.Server(config)
+    # uvicorn raises the signal again when it is done, which would end the process with the store open.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    host, port = listener.getsockname()[:2]
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    _log.info("listening", extra={"facts": {"url": url, "store": app.state.services.db.name}})
+    ready(url)
+    server.run([listener])
+    _log.info("stopped")

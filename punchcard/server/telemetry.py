@@ -1,0 +1,106 @@
+"""Logs and metrics. Neither holds a story's text, a session's id or a key."""
+
+import json
+import logging
+import secrets
+import time
+import traceback
+from datetime import UTC, datetime
+from http import HTTPMethod
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from .problems import to_problem
+
+_log = logging.getLogger("punchcard.server")
+_SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120)
+_TOKENS = tuple(2**power for power in range(9, 19))
+_CLIENT_LEFT = 499
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.requests = Counter(
+            "punchcard_requests", "Requests answered.", ["method", "route", "status"], registry=registry
+        )
+        self.seconds = Histogram(
+            "punchcard_request_seconds",
+            "Time to the last byte.",
+            ["method", "route"],
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self.open = Gauge("punchcard_requests_open", "Requests being answered.", registry=registry)
+        self.tokens = Histogram(
+            "punchcard_prompt_tokens", "The size of each prompt.", buckets=_TOKENS, registry=registry
+        )
+        self.completions = Counter(
+            "punchcard_completions", "Calls of the upstream.", ["outcome"], registry=registry
+        )
+
+
+class Observer:
+    """Counts and logs each request, and answers for any error that nothing else did."""
+
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self._app = app
+        self._metrics = metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        id, started, status = secrets.token_hex(8), time.perf_counter(), _CLIENT_LEFT
+
+        async def sending(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                added = [(b"x-request-id", id.encode()), (b"x-content-type-options", b"nosniff")]
+                message["headers"] = [*message.get("headers", ()), *added]
+            await send(message)
+
+        try:
+            with self._metrics.open.track_inprogress():
+                await self._app(scope, receive, sending)
+        except ClientDisconnect:
+            pass
+        except Exception as error:
+            problem = to_problem(error)
+            if status == _CLIENT_LEFT:
+                await problem.response(scope["path"])(scope, receive, sending)
+        finally:
+            self._record(scope, id, status, time.perf_counter() - started)
+
+    def _record(self, scope: Scope, id: str, status: int, seconds: float) -> None:
+        method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
+        route = getattr(scope.get("route"), "path", "none")
+        self._metrics.requests.labels(method, route, status).inc()
+        self._metrics.seconds.labels(method, route).observe(seconds)
+        facts = {"id": id, "method": method, "route": route, "status": status, "ms": round(seconds * 1000, 1)}
+        _log.info("request", extra={"facts": {**facts, "tenant": scope.get("tenant")}})
+
+
+class JsonLines(logging.Formatter):
+    """Leaves out a message's arguments and an exception's text, as either may quote a story."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        arguments = record.args if isinstance(record.args, tuple) else ()
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "event": str(record.msg).strip(),
+            **getattr(record, "facts", {}),
+        }
+        if arguments:
+            line["at"] = f"{record.filename}:{record.lineno}"
+        if record.exc_info and (error := record.exc_info[1]):
+            frames = traceback.extract_tb(error.__traceback__)
+            line["error"] = type(error).__name__
+            line["stack"] = [f"{Path(each.filename).name}:{each.lineno} {each.name}" for each in frames]
+        return json.dumps(line)
