@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from datetime import datetime
+from functools import partial
 from typing import Any, Self
 
 from .assets.library import AssetSource
@@ -160,9 +161,12 @@ class Runtime:
     def delete_session(self, id: str) -> None:
         """Erase a story for good, with the assets that no other uses."""
         row = self._find(id)
-        sessions.erase(self._services.db, row)
-        # The server calls this inside a transaction, which must not wait for the indexer.
-        self._services.db.after_commit(lambda: self._services.search.erase(row))
+        # First, so that a crash leaves no index without its story; and after, in case a search began one.
+        # Inside a transaction, as in the server, both wait: the indexer may be waiting for the store.
+        db, erase_index = self._services.db, partial(self._services.search.erase, row)
+        db.after_commit(erase_index)
+        sessions.erase(db, row)
+        db.after_commit(erase_index)
         self._services.lifecycle.forget(row.number)
         self._services.backend.forget(row.number)
 

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from ..errors import PunchcardError
+from .authoring import diff, explain, lint, test
 from .demo import demo
 from .exchange import export, import_
 from .memory import mcp, memory
@@ -20,6 +21,10 @@ from .upkeep import backup, check
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo)
 app.command()(render)
+app.command()(explain)
+app.command()(lint)
+app.command()(test)
+app.command()(diff)
 app.command("import")(import_)
 app.command()(export)
 app.command()(serve)

@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, delete, exists, select, update
 from ..errors import ConflictError
 from .database import Database, Statement
 from .schema import asset_uses, assets, metadata, sessions
+from .scrub import scrub_after_commit
 
 ROOT = 0
 
@@ -109,10 +110,4 @@ def erase(db: Database, row: SessionRow) -> None:
                 db.run(delete(table).where(table.c.session == row.number))
         for (digest,) in used:
             db.run(_DROP_UNUSED_ASSET, tenant=row.tenant, digest=digest)
-        if db.is_sqlite:
-            db.after_commit(lambda: _empty_log(db))
-
-
-def _empty_log(db: Database) -> None:
-    with db.sqlite() as connection:
-        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").close()
+        scrub_after_commit(db)
