@@ -1,21 +1,25 @@
-"""The seeded stories that the benchmarks play. A turn is: append the user's message, render, append the reply."""
+"""The seeded stories that the benchmarks play.
+
+A turn is: append the user's message, render, append the reply.
+"""
 
 import random
+from typing import NamedTuple
 
 BUDGET = 8192
 
-_WORDS = (
+_WORDS = str.split(
     "the a and of to in she he you it was had with that at by from into over not but when then said asked "
     "looked walked turned held opened waited smiled whispered door road river tower market lantern sword "
     "letter harbor forest captain stranger innkeeper night morning rain fire stone silver old quiet narrow "
     "cold distant slowly again never almost"
-).split()
-_FILLER = (
+)
+_FILLER = str.split(
     "the a of and to in with under over beside old quiet narrow bright cold river road market tower garden "
     "harbor lantern bridge winter morning stone copper traveler keeper village story letter window carries "
     "follows remembers watches builds crosses gathers mends slowly often rarely always north south"
-).split()
-_SYLLABLES = "ba ke di fo gu ha je ki lo mu na pe ri so tu va we xi yo zu".split()
+)
+_SYLLABLES = str.split("ba ke di fo gu ha je ki lo mu na pe ri so tu va we xi yo zu")
 
 
 def prose(rng, words, mentions=()):
@@ -38,17 +42,20 @@ class Book:
     """
 
     def __init__(self, size):
-        rng = random.Random(size)
+        self.size = size
         self._clusters = size // 20
-        self.entries = {}
-        for uid in range(size):
+
+    def entries(self):
+        rng, entries = random.Random(self.size), {}
+        for uid in range(self.size):
             words = rng.choices(_FILLER, k=60)
             member, cluster = divmod(uid, self._clusters)
             if member < 5 or 12 <= member < 15:
                 words[5] = self._key(member + (12 if member < 5 else 5), cluster)
             keys = [key_word(uid * 3 + index) for index in range(3)]
             content = " ".join(words) + "."
-            self.entries[uid] = {"uid": uid, "key": keys, "content": content, "order": rng.randrange(200)}
+            entries[uid] = {"uid": uid, "key": keys, "content": content, "order": rng.randrange(200)}
+        return entries
 
     def mentions(self, message):
         """The three keys in the message with this number."""
@@ -64,45 +71,83 @@ def saga_state(nodes):
     members = max(nodes // 10, 5)
     world = {"$meta": {"template": {"hp": [100, "0 is dead"], "level": 1}}}
     for index in range(members):
-        realm = world.setdefault(f"realm{index // 50}", {"$meta": {"template": {"faction": "free", "gold": 10}}})
+        realm = world.setdefault(
+            f"realm{index // 50}", {"$meta": {"template": {"faction": "free", "gold": 10}}}
+        )
         town = realm.setdefault(f"town{index // 5 % 10}", {"$meta": {"template": {"mood": "calm"}}})
-        town[f"npc{index % 5}"] = {"name": key_word(index), "age": 20 + index % 50, "job": "smith", "trust": 0}
+        town[f"npc{index % 5}"] = {
+            "name": key_word(index),
+            "age": 20 + index % 50,
+            "job": "smith",
+            "trust": 0,
+        }
     return {"world": world}
+
+
+class Script(NamedTuple):
+    """One turn's texts, made before the clock starts. Every reply but the last is swiped away."""
+
+    said: str
+    replies: list[str]
+    actor: str | None = None
+    secret: str | None = None
+
+
+def play(session, script, *, render=True):
+    """Play one turn, and give the messages of its prompt."""
+    session.append("user", script.said)
+    prompt = session.render(actor=script.actor) if render else None
+    for index, reply in enumerate(script.replies):
+        if index:
+            session.swipe()
+        session.append("assistant", reply, speaker=script.actor, prompt=prompt)
+    if script.secret:
+        session.memory.add(script.secret, access={"scope": "private", "owner": script.actor})
+    return prompt and prompt.messages
 
 
 class Plain:
     """400 words of system text, and messages of 60."""
 
-    def __init__(self):
-        self.rng = random.Random(1)
-        self.system = prose(self.rng, 400)
-        self.messages = 0
+    def __init__(self, *, step=None):
+        self.system = prose(random.Random(1), 400)
+        self.name = "plain" if step is None else f"plain-step{step}"
+        self._history = "{% history %}" if step is None else f"{{% history step={step} %}}"
+        self.skip_to(0)
+
+    def skip_to(self, turn):
+        """Go on from a store that already holds this many turns."""
+        self.rng = random.Random(f"from {turn}")
+        self.turns = turn
 
     def create(self, runtime, **options):
-        source = '{% message "system" %}{{ character.description }}{% endmessage %}{% history %}'
+        source = '{% message "system" %}{{ character.description }}{% endmessage %}' + self._history
         card = {"name": "Maren", "description": self.system}
         return runtime.create_session(card, preset={"source": source, "budget": BUDGET}, seed=1, **options)
 
-    def text(self, role):
-        self.messages += 1
-        return prose(self.rng, 60)
+    def script(self):
+        self.turns += 1
+        return Script(prose(self.rng, 60), [prose(self.rng, 60)])
 
-    def turn(self, session, *, render=True):
-        session.append("user", self.text("user"))
-        prompt = session.render() if render else None
-        session.append("assistant", self.text("assistant"), prompt=prompt)
-        return prompt
+    def scripts(self, count):
+        return [self.script() for _ in range(count)]
 
 
 class Saga(Plain):
-    """The default preset with lore and state, three updates a reply, and a swipe kept on every tenth turn."""
+    """The default preset with lore and state, three updates a reply, and a swipe kept on every tenth turn.
+
+    In a group the cards reply in rotation. With ``recall``, every fifth speaker gains a private memory.
+    """
 
     SHOWN = "world.realm0.town0"
 
-    def __init__(self, *, entries=5000, nodes=2000, recall=False, budget=BUDGET):
+    def __init__(self, *, entries=5000, nodes=2000, cards=1, budget=BUDGET, recall=False):
         super().__init__()
+        self.name = f"saga-{entries}-{nodes}-{cards}-{budget}{'-recall' if recall else ''}"
         self.book = Book(entries)
-        self.state = saga_state(nodes)
+        self.nodes = nodes
+        self.recall = recall
+        self.cast = ["Maren", *(key_word(-index).capitalize() for index in range(1, cards))]
         self.preset = {
             "extends": "roleplay",
             "budget": budget,
@@ -111,35 +156,31 @@ class Saga(Plain):
             "memory": {"recall": recall},
         }
 
-    def create(self, runtime, *, cards=1, **options):
-        names = ["Maren", *(key_word(index).capitalize() for index in range(1, cards))]
+    def create(self, runtime, **options):
         return runtime.create_session(
-            [{"name": name, "description": self.system} for name in names],
+            [{"name": name, "description": self.system} for name in self.cast],
             user="Tobin",
-            lorebooks=[{"entries": self.book.entries}],
+            lorebooks=[{"entries": self.book.entries()}],
             preset=self.preset,
-            state=self.state,
+            state=saga_state(self.nodes),
             seed=1,
             **options,
         )
 
-    def text(self, role):
-        text = prose(self.rng, 60, self.book.mentions(self.messages))
-        self.messages += 1
-        return text if role == "user" else f"{text}\n<UpdateVariable>\n{self._updates()}\n</UpdateVariable>"
+    def script(self):
+        message, actor = 2 * self.turns, self.cast[self.turns % len(self.cast)]
+        self.turns += 1
+        return Script(
+            prose(self.rng, 60, self.book.mentions(message)),
+            [self.reply(message + 1) for _ in range(1 if self.turns % 10 else 2)],
+            actor,
+            prose(self.rng, 20) if self.recall and self.turns % 5 == 0 else None,
+        )
 
-    def turn(self, session, *, render=True):
-        session.append("user", self.text("user"))
-        prompt = session.render() if render else None
-        if self.messages % 20 == 19:
-            session.append("assistant", self.text("assistant"), prompt=prompt)
-            self.messages -= 1
-            session.swipe()
-        session.append("assistant", self.text("assistant"), prompt=prompt)
-        return prompt
-
-    def _updates(self):
-        return "\n".join(
+    def reply(self, message):
+        updates = "\n".join(
             f"_.add('{self.SHOWN}.npc{self.rng.randrange(5)}.{key}', {self.rng.choice((-1, 1))});"
             for key in ("hp", "gold", "trust")
         )
+        text = prose(self.rng, 60, self.book.mentions(message))
+        return f"{text}\n<UpdateVariable>\n{updates}\n</UpdateVariable>"
