@@ -31,7 +31,10 @@ def scan(
     host: LoreHost,
 ) -> Scan:
     """Each book comes with whether it is a card's own. ``timers`` is the last stored ``Scan.timers``."""
-    return _Scanner(Shelves(books, patches, host), settings, {} if timers is None else timers, host).run()
+    timers = {} if timers is None else timers
+    if not patches and not any(compiled.book.entries for compiled, _ in books):
+        return Scan({}, timers, (), ())
+    return _Scanner(Shelves(books, patches, host), settings, timers, host).run()
 
 
 class _Scanner:
