@@ -1,0 +1,128 @@
+"""Renders a draft, and packs it for download."""
+
+import io
+import zipfile
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from fastapi import APIRouter, Response
+from pydantic import Field
+
+from ...authoring.fates import Fate, fates
+from ...errors import PunchcardError, StoreError
+from ...prompt.result import Prompt, workings
+from ...prompt.trace import Section
+from ..calls import Body, Reads, SessionId, to_actor
+from ..wire import Json
+from .draft import Draft, Fault, Folder, unpacked
+
+router = APIRouter()
+
+_LORE_PAGE = 50
+
+
+class View(Body):
+    draft: Draft
+    at: int
+    actor: str | None = None
+    mode: Literal["normal", "continue", "impersonate"] = "normal"
+
+
+class LoreQuery(Body):
+    text: str = ""
+    show: Literal["all", "in", "out"] = "all"
+    page: int = Field(default=0, ge=0)
+
+
+class Inspection(View):
+    lore: LoreQuery | None = None
+
+
+@dataclass
+class LorePage:
+    entries: list[Fate]
+    page: int
+    size: int
+    matching: int
+    total: int
+    in_prompt: int
+
+
+@dataclass
+class Shown:
+    messages: list[dict[str, object]]
+    sections: list[Section]
+    tokens: int
+    budget: int
+    warnings: list[str]
+    receipt: str
+    lore: LorePage | None
+
+
+@dataclass
+class Preview:
+    """A half-typed template is no failed request: it has a ``fault`` in place of a ``prompt``."""
+
+    files: dict[str, str]
+    template: str | None = None
+    prompt: Shown | None = None
+    fault: Fault | None = None
+
+
+@router.post("/sessions/{session}/preview")
+def preview_draft(caller: Reads, id: SessionId, body: Inspection) -> Json:
+    session = caller.runtime.session(id)
+    with unpacked(body.draft, caller.services.library) as folder:
+        try:
+            preset = folder.read()
+            prompt = session.render(actor=to_actor(body.actor), preset=preset, at=body.at, mode=body.mode)
+            return Json(Preview(folder.files, preset.template, _shown(prompt, folder, body.lore)))
+        except StoreError:
+            raise
+        except PunchcardError as error:
+            return Json(Preview(folder.files, fault=folder.locate(error)))
+
+
+@router.post("/archive")
+def archive_draft(body: Draft) -> Response:
+    """A browser can save only one file at a time, and none into a folder."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in body.files.items():
+            archive.writestr(name, text.encode("utf-8", "replace"))
+    return Response(content.getvalue(), media_type="application/zip")
+
+
+def _shown(prompt: Prompt, folder: Folder, lore: LoreQuery | None) -> Shown:
+    (context, fit), trace = workings(prompt), prompt.trace
+    lines = fit.lines(context.renderer.counter)
+    return Shown(
+        messages=[{**line.to_dict(), "label": line.label, "tokens": line.tokens} for line in lines],
+        sections=[_placed(section, folder) for section in trace.sections],
+        tokens=prompt.tokens,
+        budget=trace.budget,
+        warnings=[*context.preset.warnings, *trace.warnings],
+        receipt=prompt.receipt,
+        lore=lore and _lore_page(fates(prompt), lore),
+    )
+
+
+def _placed(section: Section, folder: Folder) -> Section:
+    file, line = folder.place(section.file, section.line)
+    return replace(section, file=file, line=line or 0)
+
+
+def _lore_page(every: list[Fate], query: LoreQuery) -> LorePage:
+    words = query.text.casefold().split()
+
+    def matches(fate: Fate) -> bool:
+        text = f"{fate.name} {fate.book} {fate.reason}".casefold()
+        return query.show in ("all", "in" if fate.in_prompt else "out") and all(
+            word in text for word in words
+        )
+
+    # Those that came nearest to the prompt come first.
+    found = sorted(filter(matches, every), key=lambda fate: (not fate.in_prompt, fate.code == "no_match"))
+    page = min(query.page, max(len(found) - 1, 0) // _LORE_PAGE)
+    entries = found[page * _LORE_PAGE : (page + 1) * _LORE_PAGE]
+    return LorePage(entries, page, _LORE_PAGE, len(found), len(every), sum(fate.in_prompt for fate in every))
