@@ -30,7 +30,7 @@ class Memories:
     also reads ``runtime.memory``. ``actor=None`` is the first card; outside a story it is the host.
     """
 
-    def __init__(self, search: Search, timeline: Timeline, lifecycle: Lifecycle = None) -> None:
+    def __init__(self, search: Search, timeline: Timeline, lifecycle: Lifecycle) -> None:
         self._search = search
         self._lifecycle = lifecycle
         self._timeline = timeline

@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-DEFAULT_EMBEDDER = "ibm-granite/granite-embedding-107m-multilingual"
+DEFAULT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 DEFAULT_RERANKER = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 
 EmbedFunction = Callable[[list[str]], Any]
 Role = Literal["query", "document"]
 
-# Models read about 500 tokens; tokenizing the rest of a long text would be wasted.
+# Models read 500 tokens at most; tokenizing the rest of a long text would be wasted.
 _MOST_CHARACTERS = 2_000
 _PROBE = "The ferry leaves at dawn. 渡船黎明出发。"
 _log = logging.getLogger("punchcard")

@@ -19,6 +19,7 @@ from ..timeline import Backend, Timeline, TurnPath, Worker
 from . import ledger
 from .event import record_tagged_events
 from .graph_aliases import with_aliases
+from .graph_bonus import traced, with_bonus
 from .hit import Hit
 from .models import Embedder
 from .request import Request
@@ -56,6 +57,9 @@ class Search:
         candidates = find(list(zip(indexes, paths, strict=True)), viewer, request, now)
         for index in indexes:
             self._keep(index)
+        candidates = map(traced, candidates)
+        if not request.is_chat:
+            candidates = with_bonus(candidates, path.timeline, request.query)
         return choose_hits(candidates, viewer, request, now)
 
     def similar(self, timeline: Timeline, query: str, texts: Sequence[str]) -> list[float] | None:
@@ -72,6 +76,12 @@ class Search:
         index = self._index(timeline)
         index.catch_up()
         self._keep(index)
+
+    def rebuild(self, timeline: Timeline) -> None:
+        """Make the session's index files again, if it has any. Its stored vectors stay."""
+        if self._folder is not None and (self._folder / timeline.row.uid).exists():
+            self.erase(timeline.row)
+            self.catch_up(timeline)
 
     def release(self, row: SessionRow) -> None:
         """Give back the memory that a session's index holds."""
@@ -129,5 +139,8 @@ def _index_folder(db: Database) -> Path | None:
     """Beside a SQLite file; for PostgreSQL, in this machine's cache; for a store in memory, nowhere."""
     if db.is_sqlite:
         return db.path and db.path.absolute().with_name(db.path.name + ".index")
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(cache, "punchcard", sha256(db.engine.url.render_as_string().encode()).hexdigest()[:16])
+    return _cache_home() / "punchcard" / sha256(db.engine.url.render_as_string().encode()).hexdigest()[:16]
+
+
+def _cache_home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))

@@ -1,11 +1,11 @@
 """What the lore scan may ask of a render."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from random import Random
 from typing import TYPE_CHECKING
 
 from ..access import Access
+from ..cache import cached_property
 from ..meter import Meter
 
 if TYPE_CHECKING:

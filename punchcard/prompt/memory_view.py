@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import compress
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from ..cache import cached_property
 from ..memory import Event, Hit
 from ..memory.access_log import logged, withdraw
 from ..memory.events import EventQuery, known_events
@@ -82,7 +82,7 @@ class KnownEvent(Exposed):
         return self.summary
 
 
-class _LazyList(Exposed):
+class LazyList(Exposed):
     def _load(self) -> list[Any]:
         raise NotImplementedError
 
@@ -103,7 +103,7 @@ class _LazyList(Exposed):
         return "\n".join(map(str, self._items))
 
 
-class MemoryView(_LazyList):
+class MemoryView(LazyList):
     """What fits the last messages and is not in the window, best first, within its share of the budget."""
 
     template_names: ClassVar[frozenset[str]] = frozenset({"search"})
@@ -189,7 +189,7 @@ def settle_recall(context: "Context", fit: Fit) -> None:
             withdraw(context.accesses, decision.id)
 
 
-class EventView(_LazyList):
+class EventView(LazyList):
     """The events that the actor knows of, oldest first. ``where(limit=3)`` reads no more than it needs."""
 
     template_names: ClassVar[frozenset[str]] = frozenset({"where"})

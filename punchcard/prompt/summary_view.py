@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from ..sandbox import Exposed
-from .memory_view import _LazyList
+from .memory_view import LazyList
 
 if TYPE_CHECKING:
     from .context import Context
@@ -28,7 +28,7 @@ class Summary(Exposed):
         return self.content
 
 
-class SummaryView(_LazyList):
+class SummaryView(LazyList):
     """Oldest first, within their share of the budget."""
 
     template_names: ClassVar[frozenset[str]] = frozenset()

@@ -22,11 +22,12 @@ class Bm25:
     """One query's weights. ``weights`` has the terms that some visible row holds, the heaviest first."""
 
     def __init__(self, terms: Mapping[str, float], views: Sequence[View]) -> None:
-        documents = sum(len(view.rows) for view in views)
+        documents = sum(view.documents for view in views)
+        counts = np.sum([view.frequencies(terms) for view in views], axis=0).tolist()
         weights = {
-            term: weight * rarity(frequency, documents)
-            for term, weight in terms.items()
-            if (frequency := sum(view.frequency(term) for view in views))
+            term: weight * rarity(own or 1, max(documents, 1))
+            for (term, weight), (own, derived) in zip(terms.items(), counts, strict=True)
+            if own or derived
         }
         self.weights = dict(sorted(weights.items(), key=lambda pair: -pair[1])[:_MOST_TERMS])
         self._mean_length = max(sum(view.length for view in views) / max(documents, 1), 1)

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Event, Lock, RLock
@@ -11,7 +10,7 @@ from threading import Event, Lock, RLock
 import numpy as np
 
 from ...access import Viewer
-from ...cache import Cache
+from ...cache import Cache, cached_property
 from ...errors import NotFoundError
 from ...timeline import Timeline, TurnPath
 from ..models import Embedder

@@ -35,7 +35,10 @@ _OPENS_A_SITTING = 0.8
 # An item was written down because it matters, and is its own context.
 _ITEM = 2.0
 _ITEM_MATCH = _OWN_MATCH + _BEST_MATCH_NEARBY + sum(_COVERAGE.values())
+# A prompt has few places, and they are better spent on several moments than on one and its neighbours.
+_CONTEXT_IN_CHAT = 0.3
 _PAUSE_SECONDS = 6 * 60 * 60
+_MOST_MATCH = 1.1
 _KEYWORD_SHARE = 0.45
 
 
@@ -49,15 +52,18 @@ class Scale:
 
     @classmethod
     def of(cls, pools: Sequence[Pool]) -> "Scale":
-        keywords = max(pool.by_term.sum(axis=1).max(initial=0) for pool in pools)
+        keywords = np.concatenate([pool.by_term.sum(axis=1) for pool in pools])
+        # A derived item is short and dense. As the yardstick, it would make its own sources look poor.
+        is_source = np.concatenate([pool.scope.corpus.table.rows["since"][pool.rows] < 0 for pool in pools])
         background = np.concatenate([pool.background for pool in pools])
         # Among a few rows the mean is no measure of the ordinary, so it is lowered.
         usual = (background.sum() - 0.2) / max(len(background), 1)
-        return cls(keywords, usual, max(pool.cosines[pool.embedded].max(initial=usual) for pool in pools))
+        best_cosine = max(pool.cosines[pool.embedded].max(initial=usual) for pool in pools)
+        return cls(keywords[is_source].max(initial=0) or keywords.max(initial=0), usual, best_cosine)
 
     def match(self, pool: Pool) -> Array:
         """A row that has no vector yet is judged by its keywords alone."""
-        keywords: Array = pool.by_term.sum(axis=1) / (self.best_keywords or 1)
+        keywords: Array = np.minimum(pool.by_term.sum(axis=1) / (self.best_keywords or 1), _MOST_MATCH)
         meaning = ((pool.cosines - self.usual_cosine) / max(self.best_cosine - self.usual_cosine, 1e-6)).clip(
             0
         )
@@ -77,6 +83,9 @@ def points(pool: Pool, scale: Scale, query: Query, bm25: Bm25) -> Array:
         evidence = _ITEM_MATCH * match
         named = pool.by_term[:, [term in query.name_terms for term in bm25.weights]].sum(axis=1) > 0
         prior = np.full(len(match), _ITEM)
+    if query.is_chat:
+        evidence += (1 - _CONTEXT_IN_CHAT) * (_ITEM_MATCH * match - evidence)
+        prior *= _CONTEXT_IN_CHAT
     evidence += _NAMED_DATE * closeness(query.periods, columns["time"])
     prior += named * (_NAMED_IN_CHAT if query.is_chat else _NAMED_SPEAKER)
     if query.asks_when:

@@ -1,5 +1,7 @@
 """The rows of a table that one reader may see, and the term statistics of those rows alone."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from .arrays import Array, Growing
@@ -9,14 +11,18 @@ _ROWS_PER_COUNT = 8_192
 
 
 class View:
-    """Kept between searches, so that a new turn costs only the rows that it changed."""
+    """Kept between searches, so that a new turn costs only the rows that it changed.
+
+    Derived items repeat their sources' words, so ``documents`` and ``length`` leave them out.
+    """
 
     def __init__(self, table: Table) -> None:
         self.table = table
+        self.documents = 0
         self.length = 0
         self._mask = Growing(np.bool_)
         self._rows = Growing(np.int64)
-        self._frequencies = Growing(np.int32)
+        self._frequencies = Growing(np.int32, 2)
         self._spoken = Growing(np.int32)
 
     @property
@@ -28,9 +34,11 @@ class View:
         """In order, so that the neighbours of a message are the nearest ones that the reader saw."""
         return self._rows.values
 
-    def frequency(self, term: str) -> int:
-        number = self.table.numbers.get(term)
-        return 0 if number is None else int(self._frequencies.values[number])
+    def frequencies(self, terms: Iterable[str]) -> Array:
+        """For each term, how many rows hold it: those that are not derived, and those that are."""
+        numbers = np.array([self.table.numbers.get(term, -1) for term in terms], dtype=np.int64)
+        counts: Array = self._frequencies.values[numbers] * (numbers >= 0)[:, None]
+        return counts
 
     def speakers(self) -> list[str]:
         table, spoken = self.table, self._spoken.values
@@ -49,8 +57,13 @@ class View:
         self._rows.extend(start + np.flatnonzero(mask))
 
     def _count(self, rows: Array, sign: int) -> None:
+        table, step = self.table, np.int32(sign)
         for at in range(0, len(rows), _ROWS_PER_COUNT):
             some = rows[at : at + _ROWS_PER_COUNT]
-            np.add.at(self._frequencies.values, self.table.terms_of(some)[0] >> COUNT_BITS, np.int32(sign))
-            np.add.at(self._spoken.values, self.table.rows["speaker"][some], np.int32(sign))
-            self.length += sign * int(self.table.rows["length"][some].sum())
+            columns = table.rows[some]
+            is_derived = columns["since"] >= 0
+            cells = (table.terms_of(some)[0] >> COUNT_BITS) * 2 + np.repeat(is_derived, columns["size"])
+            np.add.at(self._frequencies.values.reshape(-1), cells, step)
+            np.add.at(self._spoken.values, columns["speaker"], step)
+            self.documents += sign * int(np.count_nonzero(~is_derived))
+            self.length += sign * int(columns["length"][~is_derived].sum())
