@@ -77,7 +77,8 @@ class WritingCaller(Caller):
         """Write to a session, as its only writer."""
 
         def checked() -> object:
-            session = self.concerning(self.runtime.session(id))
+            session = self.runtime.session(id)
+            self.concerns(session)
             head = timeline_of(session).position(lock=True).head
             if expect_head not in (None, head):
                 raise ConflictError(f"the head is turn {head}, not {expect_head}")
@@ -85,10 +86,9 @@ class WritingCaller(Caller):
 
         return self.write(checked, status)
 
-    def concerning(self, session: Session) -> Session:
+    def concerns(self, session: Session | None) -> None:
         """Have the stored answer erased with this session."""
-        self._session = timeline_of(session).number
-        return session
+        self._session = None if session is None else timeline_of(session).number
 
 
 def timeline_of(session: Session) -> Timeline:

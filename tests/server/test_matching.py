@@ -102,6 +102,20 @@ def test_a_greeting_with_another_name_in_it_keeps_its_state(runtime):
     assert gold(session) == 6
 
 
+def test_a_note_ahead_of_the_greeting_is_left_out(session):
+    greeting = "Welcome to the mill, Bo."
+    assert match(session, user("[Be brief.]"), reply(greeting), user("Hi.")) == [greeting, "Hi."]
+
+
+def test_a_note_that_moves_with_the_chat_never_piles_up(played):
+    chat = [user("Three?"), reply("Third, Kai.")]
+    for number in range(4):
+        chat.append(user(f"Asked {number}"))
+        assert match(played, *chat, user("[Be brief.]")).count("[Be brief.]") == 1
+        chat.append(reply(played.append("assistant", f"Told {number} {spend(1)}").display_text))
+    assert gold(played) == 3
+
+
 def test_a_client_with_no_history_joins_the_story(played):
     head = played.head.id
     match(played, user("One?"))

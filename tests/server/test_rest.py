@@ -43,7 +43,7 @@ def test_a_turn_over_http_is_the_librarys(client, session, story):
     assert "history" in [section["label"] for section in prompt["trace"]["sections"]]
     turn = say(client, story, f"Here. {spend(3)}", "assistant", prompt=prompt["receipt"])
     assert turn["display_text"] == "Here."
-    assert turn["changes"] == [{"op": "increment", "path": "/gold", "old": 10, "new": 7, "reason": "paid"}]
+    assert turn["changes"] == [{"op": "replace", "path": "/gold", "old": 10, "new": 7, "reason": "paid"}]
     assert ok(client.get(f"{story}/state")) == {"turn": turn["id"], "state": {"gold": 7}}
     assert [each["id"] for each in every(client, f"{story}/changes")] == [turn["id"]]
     ok(client.post(f"{story}/swipe"))

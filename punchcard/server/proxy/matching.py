@@ -14,6 +14,7 @@ from .said import Said, keys_of, likeness
 # An edit copies every later turn. What is past this many copies is left for the next request.
 _MOST_COPIES = 2000
 _MOST_BRANCHES = 1000
+_MOST_GREETINGS = 20
 
 # A stored message, and what the client has in its place.
 Difference = tuple[Stored, Said | None]
@@ -36,9 +37,13 @@ class Matcher:
         found = align(self._timeline, self._head, self._setup, said)
         root = self._timeline.record(ROOT)
         if not found.pairs:
-            return self.extend(self._unmatched_start(found, said) or root, said)
-        if found.pairs[0][0] > 0 and self._follow(root, said)[1] >= len(found.pairs):
-            return self.extend(root, said)
+            if start := self._joining(found, said):
+                return self.extend(start, said)
+            return self.extend(root, self._from_greeting(said))
+        if found.pairs[0][0] > 0:
+            chat = self._from_greeting(said)
+            if self._follow(root, chat)[1] >= len(found.pairs):
+                return self.extend(root, chat)
         differences = self._before_the_first(found, said)
         for (i, j), (next_i, next_j) in pairwise(found.pairs):
             if next_j > j + 1:
@@ -62,7 +67,7 @@ class Matcher:
                 self._session.checkout(original.record.id)
                 self._session.edit(original.record.id, self._revised(original, each))
 
-    def _unmatched_start(self, found: Alignment, said: list[Said]) -> Record | None:
+    def _joining(self, found: Alignment, said: list[Said]) -> Record | None:
         """A client with no reply of its own joins the story where it stands; any other starts a new one."""
         if any(each.role == "assistant" for each in said):
             return None
@@ -70,6 +75,17 @@ class Matcher:
         if found.reaches_root and len(asked) == 1 and self._likeness(found.stored[asked[0]], said[0]):
             return self._fork(found, asked[0])
         return self._head
+
+    def _from_greeting(self, said: list[Said]) -> list[Said]:
+        """What a client puts ahead of one of the card's greetings is a note or an example."""
+        firsts = self._timeline.children(ROOT, limit=_MOST_GREETINGS)
+        greetings = [
+            Stored(each, each.message) for each in firsts if each.message and each.step.greeting is not None
+        ]
+        for index, each in enumerate(said[:_MOST_GREETINGS]):
+            if any(self._likeness(greeting, each) for greeting in greetings):
+                return said[index:]
+        return said
 
     def _before_the_first(self, found: Alignment, said: list[Said]) -> list[Difference]:
         """Edits of the client's oldest messages. Anything else there is its summary, or an example."""
@@ -143,7 +159,9 @@ class Matcher:
         text = new.text.strip().removeprefix(f"{old.message.speaker}: ")
         if new.role != "assistant" or Scan(text).hidden or not self._likeness(old, new):
             return text
-        return "\n".join([text, *_hidden_parts(old.message)])
+        parts = list(_hidden_parts(old.message))
+        leads = bool(parts) and old.message.text.lstrip().startswith(parts[0])
+        return "\n".join([*parts[:leads], text, *parts[leads:]])
 
     def _append(self, said: Said) -> None:
         people = [self._setup.user] if said.role == "user" else self._setup.cards

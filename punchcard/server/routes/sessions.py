@@ -114,6 +114,7 @@ def delete_session(caller: Writes, id: SessionId, expect_head: ExpectHead = None
 
     def erase(session: Session) -> Deleted:
         caller.runtime.delete_session(id)
+        caller.concerns(None)
         return Deleted(id)
 
     return caller.change(id, expect_head, erase)
@@ -173,4 +174,9 @@ def import_save(caller: Writes, id: SessionId) -> Json:
 
 
 def _created(caller: WritingCaller, make: Callable[[], Session]) -> Json:
-    return caller.write(lambda: describe(caller.concerning(make())), 201)
+    def described() -> SessionInfo:
+        session = make()
+        caller.concerns(session)
+        return describe(session)
+
+    return caller.write(described, 201)

@@ -1,0 +1,38 @@
+from contextlib import closing
+
+import punchcard
+from tests.postgres import Postgres
+from tests.server.crowd import Client, Crowd
+from tests.server.serving import serve_command
+
+
+def play_through_failures(*, clients, sessions, turns):
+    """Kills a server, replaces it and crashes the database, with ``turns`` played around each."""
+    with Postgres() as postgres:
+        store = postgres.new_database()
+        with serve_command("--store", store) as doomed, serve_command("--store", store) as steady:
+            crowd = Crowd([doomed.url, steady.url], clients=clients, sessions=sessions)
+            with serve_command("--store", store) as replacement:
+                with crowd:
+                    crowd.wait_for(turns)
+                    doomed.kill()
+                    crowd.urls[0] = replacement.url
+                    crowd.wait_for(turns)
+                    postgres.restart()
+                    crowd.wait_for(turns)
+                with closing(Client([steady.url])) as one, closing(Client([replacement.url])) as other:
+                    for id in crowd.acknowledged:
+                        assert one.post(f"/{id}/render", {}) == other.post(f"/{id}/render", {})
+        with punchcard.open(store, embedder=None) as runtime:
+            for id, acknowledged in crowd.acknowledged.items():
+                session = runtime.session(id)
+                assert [(turn.id, turn.text) for turn in session.history()][1:] == acknowledged
+                assert session.head.id == len(acknowledged) + 1
+                assert session.punchcards().state.gold == -len(acknowledged) // 2
+    assert len(crowd.seconds) >= 3 * turns
+    assert sum(client.retries for client in crowd.clients) > 0
+    return crowd
+
+
+def test_no_turn_is_lost_or_doubled_when_a_server_dies_and_the_database_restarts():
+    play_through_failures(clients=10, sessions=20, turns=40)

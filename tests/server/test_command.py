@@ -1,0 +1,84 @@
+import json
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from urllib.parse import urlsplit
+
+import httpx
+import pytest
+
+import punchcard
+from punchcard.server.telemetry import JsonLines
+from punchcard.session import Session
+from tests.cli import run
+from tests.server.serving import DONE, MockModel, chunk, serve_command
+
+
+def is_listening(url):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) == 0
+
+
+def test_a_public_address_needs_a_key():
+    result = run("serve", "--host", "0.0.0.0", "--port", 0, "--embedder", "none")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "punchcard keys add" in result.stderr
+
+
+def test_keys_are_made_listed_and_revoked_but_never_stored(tmp_path):
+    store = tmp_path / "story.db"
+    key = run("keys", "add", "ann", "--store", store).stdout.strip()
+    _, id, secret = key.split("-")
+    assert not any(secret.encode() in file.read_bytes() for file in tmp_path.iterdir())
+    assert run("keys", "revoke", id, "--store", store).returncode == 0
+    assert run("keys", "list", "--store", store).stdout.split()[::2] == [id, "revoked"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM")
+def test_a_stop_lets_a_stream_end_and_the_log_holds_no_text_or_key(tmp_path):
+    store, go_on = tmp_path / "story.db", threading.Event()
+    key = run("keys", "add", "ann", "--store", store).stdout.strip()
+    body = {"model": "tally:zanzibar", "stream": True, "messages": [{"role": "user", "content": "zanzibar"}]}
+    environment = os.environ | {"PUNCHCARD_UPSTREAM_KEY": "zanzibar"}
+    with MockModel() as model, (tmp_path / "log").open("w") as log:
+        model.script += [401, ["Off to", go_on, " zanzibar.", chunk(finish="stop"), DONE]]
+        options = ("--store", store, "--upstream", model.url, "--upstream-model", "real")
+        with (
+            serve_command(*options, log=log, env=environment) as server,
+            httpx.Client(
+                base_url=server.url, headers={"Authorization": f"Bearer {key}"}, timeout=60
+            ) as client,
+        ):
+            assert client.post("/v1/chat/completions?q=zanzibar", json=body).status_code == 502
+            assert client.get("/").status_code == 404
+            metrics = client.get("/metrics").text
+            with client.stream("POST", "/v1/chat/completions", json=body) as response:
+                server.send_signal(signal.SIGTERM)
+                while is_listening(server.url):
+                    time.sleep(0.05)
+                go_on.set()
+                assert response.read().endswith(DONE)
+            assert server.wait(60) == 0
+    assert 'punchcard_requests_total{method="POST",route="/v1/chat/completions",status="502"} 1' in metrics
+    with punchcard.open(store, embedder=None) as runtime:
+        assert runtime.tenant("ann").session("tally:zanzibar").head.text == "Off to zanzibar."
+    text = (tmp_path / "log").read_text()
+    lines = [json.loads(line) for line in text.splitlines()]
+    assert [line["status"] for line in lines if line.get("tenant") == "ann"] == [502, 404, 200, 200]
+    assert lines[-1]["event"] == "stopped"
+    assert "zanzibar" not in text + metrics and key not in text
+
+
+def test_a_fault_is_logged_by_its_place_and_not_its_text(client, story, monkeypatch, caplog):
+    def fail(self, role, text, **fields):
+        raise KeyError(text)
+
+    monkeypatch.setattr(Session, "append", fail)
+    response = client.post(f"{story}/turns", json={"role": "user", "text": "zanzibar"})
+    assert (response.status_code, response.headers["content-type"]) == (500, "application/problem+json")
+    line = JsonLines().format(next(record for record in caplog.records if record.exc_info))
+    assert "KeyError" in line and "test_command.py" in line
+    assert "zanzibar" not in line + response.text
