@@ -73,7 +73,8 @@ def _check_story(services: "Services", timeline: Timeline) -> Audit:
             task = bar.add_task(escape(name), total=timeline.position().last_turn + 1)
             found = audit(timeline, lambda count: bar.advance(task, count))
         if not found.damaged:
-            services.search.rebuild(timeline)
+            services.search.erase(timeline.row)
+            services.search.catch_up(timeline)
     except NotFoundError:  # It was deleted meanwhile.
         return Audit()
     finally:

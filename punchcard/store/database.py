@@ -20,6 +20,12 @@ from ..errors import StoreError
 
 Row = tuple[Any, ...]
 
+_ADVICE = {
+    sqlite3.SQLITE_BUSY: "another process keeps it, so try again",
+    sqlite3.SQLITE_CORRUPT: "the file is damaged or cut off, so restore a backup",
+    sqlite3.SQLITE_IOERR: "the disk may be full or failing",
+}
+
 
 class Statement:
     """A statement that is compiled once for each kind of database.
@@ -50,6 +56,8 @@ class _Transaction:
     connection: Any
     after_commit: list[Callable[[], None]] = field(default_factory=list)
     before_rollback: list[Callable[[], None]] = field(default_factory=list)
+    # After a failed statement the database may have rolled back by itself, so nothing more may be run.
+    failure: StoreError | None = None
 
 
 class _Current(threading.local):
@@ -73,10 +81,9 @@ class Database:
     def read(self, statement: Statement | ClauseElement, **values: Any) -> list[Row]:
         """Inside ``write()`` this sees the transaction's own rows."""
         sql, parameters = self._prepare(statement, values)
-        transaction = self._current.transaction
         try:
-            if transaction is not None:
-                return list(transaction.connection.execute(sql, parameters).fetchall())
+            if self._current.transaction is not None:
+                return list(self._transaction.connection.execute(sql, parameters).fetchall())
             with self._connection(sql, parameters) as (_, cursor):
                 return list(cursor.fetchall())
         except self._failures as error:
@@ -84,19 +91,21 @@ class Database:
 
     def run(self, statement: Statement | ClauseElement, **values: Any) -> int:
         """Change rows, in the open transaction or in a new one. Returns how many."""
-        transaction = self._current.transaction
-        if transaction is None:
+        if self._current.transaction is None:
             with self.write():
                 return self.run(statement, **values)
         try:
-            return int(transaction.connection.execute(*self._prepare(statement, values)).rowcount)
+            return int(self._transaction.connection.execute(*self._prepare(statement, values)).rowcount)
         except self._failures as error:
             raise self._failed("write", error) from error
 
     def run_many(self, statement: Statement, rows: Sequence[Mapping[str, Any]]) -> None:
         sql, literals = statement.compile(self.engine.dialect)
         with self.write():
-            self._transaction.connection.cursor().executemany(sql, [{**literals, **row} for row in rows])
+            try:
+                self._transaction.connection.cursor().executemany(sql, [{**literals, **row} for row in rows])
+            except self._failures as error:
+                raise self._failed("write", error) from error
 
     @contextmanager
     def write(self) -> Iterator[None]:
@@ -109,7 +118,7 @@ class Database:
                 transaction = self._current.transaction = _Transaction(connection)
                 try:
                     yield
-                    connection.execute("COMMIT")
+                    self._transaction.connection.execute("COMMIT")
                 except BaseException:
                     for undo in transaction.before_rollback:
                         undo()
@@ -159,6 +168,8 @@ class Database:
     def _transaction(self) -> _Transaction:
         transaction = self._current.transaction
         assert transaction is not None, "called outside write()"
+        if transaction.failure is not None:
+            raise transaction.failure
         return transaction
 
     def _prepare(self, statement: Statement | ClauseElement, values: dict[str, Any]) -> tuple[str, Any]:
@@ -175,6 +186,8 @@ class Database:
             with self._lock:
                 self._check_open()
                 connection: Any = self._pooled.dbapi_connection
+                if connection.in_transaction:  # Ctrl-C came between a BEGIN and its handler.
+                    connection.rollback()
                 yield connection, connection.execute(sql, parameters)
             return
         self._check_open()
@@ -206,9 +219,15 @@ class Database:
             raise StoreError(f"{self.name}: the runtime is closed")
 
     def _failed(self, verb: str, error: BaseException) -> StoreError:
-        return StoreError(f"{self.name}: cannot {verb} the store: {reason(error)}")
+        failure = StoreError(f"{self.name}: cannot {verb} the store: {reason(error)}")
+        if self._current.transaction is not None:
+            self._current.transaction.failure = failure
+        return failure
 
 
 def reason(error: BaseException) -> str:
     """The first line only: later ones quote the statement and its values."""
-    return str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+    error = getattr(error, "orig", None) or error
+    line = str(error).strip().partition("\n")[0]
+    advice = _ADVICE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+    return f"{line}; {advice}" if advice else line

@@ -13,7 +13,9 @@ from sqlalchemy.pool import StaticPool
 from ..errors import StoreError, UsageError
 from .database import Database, reason
 from .schema import REVISIONS, VERSION_TABLE, metadata
+from .scrub import scrub
 
+_MIGRATIONS = Path(__file__).with_name("migrations")
 _BUSY_SECONDS = 30
 _MIGRATION_LOCK = 0x50554E4348
 
@@ -29,11 +31,13 @@ def open_database(store: str | os.PathLike[str] | None) -> Database:
         else:
             if store is not None and store not in (":memory:", "sqlite://"):
                 name = os.fspath(store).removeprefix("sqlite:///")
-                path = Path(name).expanduser().absolute()
+                path = Path(os.path.expanduser(name)).absolute()
             engine = _sqlite_engine(path, name)
         try:
             _bring_up_to_date(engine, name)
-            return Database(engine, name=name, path=path)
+            db = Database(engine, name=name, path=path)
+            scrub(db)
+            return db
         except BaseException:
             engine.dispose()
             raise
@@ -63,8 +67,7 @@ def _postgres_engine(url: str) -> tuple[Engine, str]:
 
 def _sqlite_engine(path: Path | None, name: str) -> Engine:
     if path is not None:
-        if path.is_dir() or not path.parent.is_dir():
-            cause = "it is a folder" if path.is_dir() else "its folder does not exist"
+        if cause := _obstacle(path):
             raise StoreError(f"{name}: cannot open the store: {cause}")
         _look_without_touching(path, name)
 
@@ -79,11 +82,30 @@ def _sqlite_engine(path: Path | None, name: str) -> Engine:
     )
 
 
+def _obstacle(path: Path) -> str | None:
+    if path.is_dir():
+        return "it is a folder"
+    if not path.parent.is_dir():
+        return "its folder does not exist"
+    if "\0" in path.name:
+        return "its name holds a NUL"
+    # Even to read, SQLite would make a log as read-only as the store, which then stops every writer.
+    real = path.resolve()
+    parts = {"it": real, "its folder": real.parent}
+    parts |= {f"{real.name}{suffix}": Path(f"{real}{suffix}") for suffix in ("-wal", "-shm")}
+    for what, part in parts.items():
+        # The log comes and goes with other processes, so it must be there both before and after.
+        if part.exists() and not os.access(part, os.W_OK) and part.exists():
+            return f"{what} is read-only; make that writable, or open a copy"
+    return None
+
+
 def _look_without_touching(path: Path, name: str) -> None:
     if not path.exists():
         return
     # Closing a writable connection would fold a leftover log into a file that may not be ours.
-    mode = "ro" if Path(f"{path}-wal").exists() else "rw"
+    has_log = Path(f"{path.resolve()}-wal").exists()
+    mode = "ro" if has_log else "rw"
     try:
         with closing(
             sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, timeout=_BUSY_SECONDS)
@@ -91,6 +113,9 @@ def _look_without_touching(path: Path, name: str) -> None:
             tables = {row[0] for row in probe.execute("SELECT name FROM sqlite_master")}
             if VERSION_TABLE in tables:
                 _check_revision(probe.execute(f"SELECT version_num FROM {VERSION_TABLE}").fetchone(), name)
+                # SQLite notices whole pages that are missing, but reads the rest of a part one as zeros.
+                if not has_log and path.stat().st_size % probe.execute("PRAGMA page_size").fetchone()[0]:
+                    raise StoreError(f"{name}: cannot open the store: it is cut off, so restore a backup")
                 return
             # SQLite takes a file of one byte for an empty database.
             foreign = bool(tables) or 0 < path.stat().st_size < 512
@@ -155,7 +180,10 @@ def _use_write_ahead_log(connection: Connection) -> None:
 def _create(connection: Connection) -> None:
     """Gives what the migrations would, without the cost of importing Alembic."""
     metadata.create_all(connection, checkfirst=False)
-    connection.exec_driver_sql(f"CREATE TABLE {VERSION_TABLE} (version_num VARCHAR(32) NOT NULL PRIMARY KEY)")
+    connection.exec_driver_sql(
+        f"CREATE TABLE {VERSION_TABLE} "
+        f"(version_num VARCHAR(32) NOT NULL, CONSTRAINT {VERSION_TABLE}_pkc PRIMARY KEY (version_num))"
+    )
     connection.exec_driver_sql(f"INSERT INTO {VERSION_TABLE} VALUES ('{REVISIONS[-1]}')")
 
 
@@ -164,5 +192,5 @@ def migrate(connection: Connection) -> None:
     from alembic.config import Config
 
     config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
     command.upgrade(config, "head")

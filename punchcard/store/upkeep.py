@@ -31,15 +31,24 @@ def back_up(db: Database, target: Path) -> None:
         # The copy holds every secret of every tenant.
         partial.touch(0o600, exist_ok=False)
         (_copy_pages if db.is_sqlite else _copy_rows)(db, partial)
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
+        _flush(partial, os.O_RDWR)
         partial.replace(target)
+        if os.name == "posix":
+            _flush(target.parent, os.O_RDONLY)
     except (OSError, sqlite3.Error) as error:
         cause = error.strerror if isinstance(error, OSError) else reason(error)
         raise StoreError(f"{target}: cannot write the backup: {cause}") from error
     finally:
         for suffix in ("", "-journal", "-wal", "-shm"):
             Path(f"{partial}{suffix}").unlink(missing_ok=True)
+
+
+def _flush(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _copy_pages(db: Database, target: Path) -> None:
