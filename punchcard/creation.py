@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from .assets.card import Card
 from .configuration import Configuration
 from .errors import NotFoundError, UsageError
 from .memory.ledger import TENANT_SESSION
@@ -46,7 +47,7 @@ def new_story(
         with writing(timeline) as writer:
             config = {"books": [], "away": {}, **configuration.shelve(timeline)}
             setup = Setup(config, backend.shelf, tenant, backend.limits)
-            tree, warnings = initial_state(_initvar_entries(setup), state, setup.scope(setup.first))
+            tree, warnings = initial_state(initvar_entries(setup.cards), state, setup.scope(setup.first))
             step = Step(
                 backend.now(), config=config, patch=patches, variables=plain_json(variables, "variables")
             )
@@ -112,10 +113,10 @@ def _add_greeting(services: Services, writer: Writer, root: Record, text: str, *
     return writer.add(root, replace(step, variables=effects.variables or None, unset=effects.unset or None))
 
 
-def _initvar_entries(setup: Setup) -> list[tuple[str, str, str]]:
+def initvar_entries(cards: Mapping[str, Card]) -> list[tuple[str, str, str]]:
     return [
         (card.name, entry.title, entry.content)
-        for card in setup.cards.values()
+        for card in cards.values()
         for entry in (card.lorebook.entries if card.lorebook else ())
         if is_initvar(entry.comment) or is_initvar(entry.name)
     ]

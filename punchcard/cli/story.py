@@ -50,7 +50,7 @@ def open_story(
     options: dict[str, Any] = {
         "lorebooks": books,
         "preset": loaded_preset,
-        "state": state and read_state(state),
+        "state": state and _read_state(state),
     }
     if user is not None:
         options["user"] = user
@@ -64,7 +64,7 @@ def open_story(
         yield session
 
 
-def read_state(file: Path) -> object:
+def _read_state(file: Path) -> object:
     document = parse_document(file, DEFAULT_LIMITS)
     _report(file, document.warnings)
     if not isinstance(document.data, dict):
