@@ -1,5 +1,6 @@
 """The entity graph. It is a view of the memories that one actor knows at one turn, and stores nothing."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import sqrt
@@ -10,6 +11,7 @@ from . import checks
 from .entry import Memory, Relation
 from .graph_aliases import ALIAS, aliases_in
 
+_MEMORY_ID = re.compile("memory-[0-9a-f]{12}")
 _TYPE_OF_TARGET = {"lives_in": "place", "comes_from": "place", "located": "place"} | {
     "works_at": "organisation",
     "member_of": "organisation",
@@ -109,7 +111,7 @@ class Graph:
 
     def _is_memory(self, node: str) -> bool:
         """Also for the id of one that is gone, or that this actor may not know."""
-        return node in self._memories or node.startswith("memory-")
+        return node in self._memories or bool(_MEMORY_ID.fullmatch(node))
 
     def _ends(self, memory: Memory) -> Iterator[tuple[str, float]]:
         yield memory.id, 1.0

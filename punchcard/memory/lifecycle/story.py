@@ -67,9 +67,11 @@ class Story:
         last = batch.path.head
         records = list(islice(self._timeline.walk(last), last.depth - progress.depth))[::-1]
         scene = Scene(records, self._setup_of(records, progress), self._breathe)
+        self._breathe()
         learner = Learner(batch, scene)
         # Even in a copied scene: a fact that it only repeated may have been edited away.
         learner.learn_by_rule()
+        self._breathe()
         if copied is None:
             learner.record_events()
             learner.learn_by_model(self._adviser)
@@ -78,6 +80,7 @@ class Story:
             batch.report.count("messages", last.totals.shown - progress.shown)
         else:
             summaries = copied.body
+        self._breathe()
         progress = add_scene(progress, summaries, batch, self._adviser)
         progress = replace(progress, depth=last.depth, shown=last.totals.shown, config=_config(scene.setup))
         batch.drafts.append(progress.draft(last))

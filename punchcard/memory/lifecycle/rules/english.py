@@ -99,6 +99,7 @@ _KIN_IS = re.compile(
 )
 _IS_KIN = re.compile(rf"\b(?P<object>{NAME}) is {_OWNER} (?:\w+ )??(?P<kin>{_KIN})\b(?!')")
 _HAS_KIN = word_set(_KIN.replace("|", " ").replace("u?", "") + " neighbour")
+CUE_WORDS = _CUES | _HAS_KIN
 _CALL_ME = re.compile(rf"\b(?<!n't )(?<!not )(?<!never )[Cc]alls? me ‘?({NAME})")
 _TAIL = re.compile(
     r" (?:- |so (?!much)|(?:because|but|since|when|while|although|though|which|if)\b|"

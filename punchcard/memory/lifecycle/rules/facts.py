@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .cjk import cjk_claims
 from .claim import Claim
-from .english import alias_claim, english_claims
+from .english import CUE_WORDS, alias_claim, english_claims
 from .names import Cast
 from .text import CJK, Sentence, fold, split_sentences, word_set, words
 
@@ -46,9 +46,10 @@ _OPPOSITES = {
 
 def find_claims(sentence: Sentence, cast: Cast) -> list[Claim]:
     claims = list(starmap(alias_claim, cast.nicknames(sentence)))
-    if not sentence.asks:
-        unspaced = not sentence.text.isascii() and CJK.search(sentence.text)
-        claims += (cjk_claims if unspaced else english_claims)(sentence, cast)
+    if not sentence.text.isascii() and CJK.search(sentence.text):
+        claims += () if sentence.asks else cjk_claims(sentence, cast)
+    elif not CUE_WORDS.isdisjoint(sentence.words) and not sentence.asks:
+        claims += english_claims(sentence, cast)
     return claims and [claim for claim in claims if fold(claim.subject) != fold(claim.object)]
 
 

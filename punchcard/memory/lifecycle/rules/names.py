@@ -9,7 +9,7 @@ _CAPITALISED = r"[A-ZÀ-ÖØ-ÞА-Я][^\W_]*(?:-[^\W_]+)?"
 NAME = rf"(?:(?:Mrs?|Ms|Dr|St)\. )?{_CAPITALISED}(?: (?:of (?:the )?)?{_CAPITALISED}){{0,3}}"
 
 _NAME = re.compile(rf"(?<![\w']){NAME}")
-_CAPITAL_INSIDE = re.compile(" [A-Z][A-Za-z]")
+_CAPITAL_INSIDE = re.compile(" ([A-Z][A-Za-z]+)")
 _TITLE = re.compile(r"[‘《]([^’》]{2,40})[’》]")
 _ADDRESSED = re.compile(r"(?:,|\b(?:[Hh]ey|[Hh]i|[Hh]ello|[Tt]hanks)) ([A-Z][a-z]{2,})(?=[,.!?]|$)")
 _CALENDAR = word_set(
@@ -66,6 +66,7 @@ class Cast:
         self.names = tuple(dict.fromkeys(name for name in names if name.strip()))
         self._members = {fold(name): name for name in self.names}
         self._short_forms = {name[:end] for name in self._members for end in range(3, min(len(name), 12))}
+        self._capitalised = {name.title() for name in (*self._short_forms, *self._members, *_CALENDAR)}
         first_names = [fold(name).split()[0] for name in self.names]
         for first, name in zip(first_names, self.names, strict=True):
             if first_names.count(first) == 1 and is_name(first):
@@ -92,7 +93,7 @@ class Cast:
 
     def strangers(self, sentence: Sentence) -> list[str]:
         """The names in it that are not the cast's, in full or short."""
-        if sentence.text.isascii() and not _CAPITAL_INSIDE.search(sentence.text):
+        if sentence.text.isascii() and self._capitalised.issuperset(_CAPITAL_INSIDE.findall(sentence.text)):
             return []
         found = ((name, fold(name)) for name in self.entities(sentence.text))
         return [name for name, key in found if key not in self._members and key not in self._short_forms]
