@@ -17,6 +17,7 @@ from .notes import Note, day_of
 from .settings import read_settings
 
 _HASHTAG = re.compile(r"(?<!\S)#([^\W\d][\w/-]*)")
+_CLOSING_HASHTAGS = re.compile(rf"(?:\s{_HASHTAG.pattern})+$")
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
 _EMPHASIS = re.compile(r"\*\*(?=\S)([^*\n]+)\*\*")
 _log = logging.getLogger("punchcard")
@@ -35,7 +36,7 @@ def _origin(note: Note) -> dict[str, str]:
 
 def to_entry(note: Note, now: datetime) -> Memory:
     fields, at, cast = _settings(note, now), _written_at(note.path, now), Cast(())
-    content = _EMPHASIS.sub(r"\1", note.text)
+    content = _prose(note.text)
     reading = read_memory(content, cast)
     names, relations, about = annotate(content, list(reading.claims), cast)
     # "The port is 80" under Staging neither repeats nor contradicts what is said under Production.
@@ -55,6 +56,11 @@ def to_entry(note: Note, now: datetime) -> Memory:
         meta={**_origin(note), **({"about": about} if about else {})},
         **fields,
     )
+
+
+def _prose(text: str) -> str:
+    """Without the markup that would keep the rules from reading it."""
+    return _CLOSING_HASHTAGS.sub("", _EMPHASIS.sub(r"\1", text.replace("\xa0", " "))).rstrip()
 
 
 def _settings(note: Note, now: datetime) -> dict[str, Any]:

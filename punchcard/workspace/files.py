@@ -6,11 +6,11 @@ import re
 import secrets
 import shutil
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from ..assets.encoding import decode_text
 from ..assets.files import read_bytes
+from ..cache import cached_property
 from ..errors import PunchcardError, StoreError, UsageError
 from ..limits import DEFAULT_LIMITS
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any
 
 from ..access import HOST
 from ..creation import tenant_timeline
@@ -16,7 +15,7 @@ from ..services import Services
 from ..store.variables import GlobalVariables
 from ..timeline import Draft, writing
 from . import views
-from .files import read_files
+from .files import File, read_files
 from .metadata import METADATA
 from .notes import Note, read_notes
 from .sync import reconcile
@@ -31,14 +30,16 @@ class Mirror:
         self._timeline = tenant_timeline(services, DEFAULT_TENANT)
         self._checksums = GlobalVariables(services.db, DEFAULT_TENANT)
         self._notes: dict[str, dict[str, Note]] = {}
+        self._entries: list[Memory] | None = None
         self.memory = Memories(services.search, self._timeline, services.lifecycle)
         self.now = services.backend.now()
-        self.files = read_files(root)
+        self.files: dict[str, File] = {}
 
     def catch_up(self, *, consolidated: bool = False) -> None:
         """Take in what changed in the files, and write out what then changed in the graph."""
+        self.files, self._notes = read_files(self._root), {}
         if consolidated:
-            self.files, self._notes = read_files(self._root), {}
+            self._entries = self._checksums["views"] = None
         known = self._checksums.get("files", {})
         current = {path: _checksum(file.raw) for path, file in self.files.items()}
         changed = {path for path in known.keys() | current.keys() if known.get(path) != current.get(path)}
@@ -46,12 +47,17 @@ class Mirror:
             self._apply(changed, current)
         folder = self._root / METADATA
         if self._checksums.get("views") != _checksum(views.on_disk(folder)):
-            views.write_views(folder, self.memory)
+            views.write_views(folder, self.current())
             self._checksums["views"] = _checksum(views.on_disk(folder))
 
     def entries(self) -> list[Memory]:
         """With the superseded, and the expired that are not yet cleared."""
-        return ledger.entries(self._timeline.path(self._timeline.head()))
+        if self._entries is None:
+            self._entries = ledger.entries(self._timeline.path(self._timeline.head()))
+        return self._entries
+
+    def current(self) -> list[Memory]:
+        return [memory for memory in self.entries() if memory.is_current(self.now)]
 
     def note(self, memory: Memory) -> Note:
         path = memory.meta["file"]
@@ -64,7 +70,7 @@ class Mirror:
             search = logged(query, "search", HOST, ((hit, False) for hit in hits))
             log_accesses(writer, writer.head, [search])
 
-    def _apply(self, changed: set[str], checksums: dict[str, Any]) -> None:
+    def _apply(self, changed: set[str], checksums: dict[str, str]) -> None:
         before = {memory.id: memory for memory in self.entries()}
         after = reconcile(list(before.values()), self.files, changed, self.now)
         # Not through ``Memories``, which would date each note today, and count a move as a restatement.
@@ -74,7 +80,10 @@ class Mirror:
             for memory in (memory for id, memory in after.items() if memory != before.get(id)):
                 drafts += [Draft(MEMORY, memory.id, to_body(memory), head), *alias_drafts(memory, head, None)]
             writer.anchor(drafts)
-            self._checksums.update(files=checksums, views=None)
+            self._checksums["files"] = checksums
+            if drafts:
+                self._checksums["views"] = None
+        self._entries = list(after.values())
 
 
 def _checksum(content: bytes) -> str:

@@ -80,7 +80,8 @@ def _blocks(lines: list[str]) -> Iterator[_Block]:
     # Without the rule for HTML, a tag or comment that is never closed swallows nothing.
     parser = MarkdownIt("commonmark").disable(["inline", "reference", "html_block"])
     lines = _without_furniture(lines)
-    tokens = parser.parse("\n".join(lines))
+    # Text pasted from a web page may have a no-break space after its bullets.
+    tokens = parser.parse("\n".join(lines).replace("\xa0", " "))
     for place, token in enumerate(tokens):
         if token.map is None:
             continue

@@ -46,7 +46,8 @@ def reconcile(
         if old := moved.get(new.id):
             kept[old.id] = _moved(old, new)
         elif old := reworded.get(new.id):
-            kept[old.id] = _reworded(old, new, now)
+            # A correction is the latest word on its subject.
+            kept[old.id] = _succeeding(old, new, now)
         elif new.is_current(now):
             kept[new.id] = new
     return _with_standing(kept, entries, {old.id for old in reworded.values()}, _struck(files))
@@ -106,19 +107,13 @@ def _moved(old: Memory, new: Memory) -> Memory:
     """It is no newer for having moved, and no more in force."""
     if old.meta["note"].partition("-")[0] == new.meta["note"].partition("-")[0]:
         return replace(old, meta={**old.meta, "file": new.meta["file"], "note": new.meta["note"]})
-    return replace(
-        new,
-        id=old.id,
-        created_at=old.created_at,
-        updated_at=old.updated_at,
-        decayed_at=old.updated_at.timestamp(),
-        superseded_by=old.superseded_by if old.content == new.content else None,
-    )
+    standing = old.superseded_by if old.content == new.content else None
+    return replace(_succeeding(old, new, old.updated_at), superseded_by=standing)
 
 
-def _reworded(old: Memory, new: Memory, now: datetime) -> Memory:
-    """A correction is the latest word on its subject."""
-    return replace(new, id=old.id, created_at=old.created_at, updated_at=now, decayed_at=now.timestamp())
+def _succeeding(old: Memory, new: Memory, stated: datetime) -> Memory:
+    history = {name: getattr(old, name) for name in ("id", "created_at", "access_count", "last_accessed")}
+    return replace(new, **history, updated_at=stated, decayed_at=stated.timestamp())
 
 
 def _with_standing(

@@ -7,8 +7,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from ..memory import Memories
-from ..memory.graph import Entity
+from ..memory import Memory
+from ..memory.graph import Entity, Graph
 from .files import write_atomically
 
 _VIEWS = ("entities.json", "relations.json", "tags.json")
@@ -26,10 +26,10 @@ def describe_graph(entities: Sequence[Entity]) -> dict[str, list[dict[str, Any]]
     }
 
 
-def write_views(folder: Path, memory: Memories) -> None:
-    graph = describe_graph(memory.entities())
+def write_views(folder: Path, memories: Sequence[Memory]) -> None:
+    graph = describe_graph(Graph(memories).entities())
     tags: dict[str, list[dict[str, str]]] = {}
-    for each in memory.all():
+    for each in memories:
         for tag in each.tags:
             tags.setdefault(tag, []).append({"id": each.id, "path": each.meta["file"]})
     for name, view in zip(_VIEWS, (graph["entities"], graph["relations"], tags), strict=True):

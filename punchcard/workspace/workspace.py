@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 
 from ..errors import NotFoundError, StoreError, UsageError
 from ..memory import Hit, Memory
-from ..memory.graph import Entity
+from ..memory.graph import Entity, Graph
 from ..memory.lifecycle import LLM, Report
 from ..memory.lifecycle.phases import rank
 from ..memory.models import Embedder
@@ -138,7 +138,7 @@ class Workspace:
         return sorted(found, key=lambda entry: (entry.note.path, entry.note.start))
 
     def entities(self) -> list[Entity]:
-        return self._run(lambda mirror: mirror.memory.entities())
+        return self._run(lambda mirror: Graph(mirror.current()).entities())
 
     def around(self, name: str, hops: int) -> tuple[Entity, list[Entry]]:
         """An entity, by its name or an alias, and the notes within ``hops`` of it."""
@@ -172,10 +172,11 @@ class Workspace:
             mirror.catch_up(consolidated=True)
             before = mirror.files.get(DIGEST) or read_file(self._root, DIGEST)
             entries = mirror.entries()
-            listed = (each for each in entries if each.is_current(mirror.now) and each.meta["file"] != DIGEST)
+            listed = (each for each in mirror.current() if each.meta["file"] != DIGEST)
             ranked = sorted(listed, key=lambda each: (rank(each), each.updated_at), reverse=True)
             after = Digest(before).listing({mark(each): each for each in ranked}, set(map(mark, entries)))
             if after == before or replace_file(self._root, before, after):
+                mirror.catch_up()
                 mirror.memory.reindex()
                 return report
         raise StoreError(f"{DIGEST}: another program keeps changing it, so it was left as it is")
