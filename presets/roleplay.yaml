@@ -42,3 +42,11 @@ options:
     routine: Since the last reply, and already counted in the state
     summaries: The story so far
     recall: From earlier in the story
+
+# More are in roleplay.tests.yaml.
+tests:
+  - name: a word in the chat brings in its lore
+    card: osric
+    lorebooks: [saltmere]
+    chat: [{role: user, text: Who keeps the lighthouse?}]
+    expect: {contains: You play Osric, not_contains: "{{", lore: {Gannet Rock: true, Fog: false}}

@@ -16,3 +16,9 @@ options:
   dice_note: "If {{user}}'s attempt could go either way, this roll of {{dice}} settles it, higher being better: {{result}}."
   state_limit: 200
   state_paths: true
+
+# More are in rpg.tests.yaml.
+tests:
+  - name: the model is shown the state and taught to update it
+    card: maren
+    expect: {contains: ["traveller.coins: 12", <UpdateVariable>], state: {place: The slipway}}

@@ -1,6 +1,5 @@
 """A preset's test: a short story, and what its prompt must be like."""
 
-import io
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
@@ -8,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, 
 
 from ..assets.frozen import thaw
 from ..errors import AssetError
+from ..yaml12 import dump_yaml
 from .spelling import did_you_mean
 
 
@@ -24,6 +24,12 @@ def _wanted_entries(value: object) -> object:
 def _asset(value: object) -> object:
     if not isinstance(value, str | Mapping):
         raise ValueError("should be a file, a name, or the thing itself as a mapping")
+    return value
+
+
+def _snapshot(value: object) -> object:
+    if not isinstance(value, bool) and not (isinstance(value, str) and value.endswith((".txt", ".snap"))):
+        raise ValueError("should be true, or the name of a .txt or .snap file")
     return value
 
 
@@ -55,11 +61,7 @@ class Expect(_Model):
     lore: Annotated[dict[str, StrictBool] | None, BeforeValidator(_wanted_entries)] = None
     state: dict[str, Any] = {}
     not_resolved: _Texts = []
-    snapshot: Any = False
-
-    def model_post_init(self, context: object) -> None:
-        if not isinstance(self.snapshot, bool | str):
-            raise ValueError("snapshot should be true, or the name of a file")
+    snapshot: Annotated[bool | str, BeforeValidator(_snapshot)] = False
 
 
 class Scenario(_Model):
@@ -106,12 +108,7 @@ def read_scenario(data: object, *, file: str = "", field: str = "") -> Scenario:
 
 def to_yaml(scenarios: Sequence[Scenario]) -> str:
     """A list that can stand under a preset's ``tests:``, or be appended to a ``NAME.tests.yaml``."""
-    from ruamel.yaml import YAML
-
-    yaml, stream = YAML(typ="rt", pure=True), io.StringIO()
-    yaml.width = 4096
-    yaml.dump([_styled(_fields(scenario)) for scenario in scenarios], stream)
-    return stream.getvalue()
+    return dump_yaml([_fields(scenario) for scenario in scenarios])
 
 
 def _fields(scenario: Scenario) -> dict[str, Any]:
@@ -121,23 +118,3 @@ def _fields(scenario: Scenario) -> dict[str, Any]:
     if scenario.expect.lore is not None and all(scenario.expect.lore.values()):
         fields["expect"]["lore"] = list(scenario.expect.lore)
     return fields
-
-
-def _styled(value: Any) -> Any:
-    """Text of several lines becomes a block, where a block gives it back unchanged."""
-    from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
-
-    if isinstance(value, Mapping):
-        return {_quoted(key): _styled(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_styled(item) for item in value]
-    if isinstance(value, str) and "\n" in value:
-        is_plain = value == value.strip() and value.replace("\n", "").isprintable()
-        return (LiteralScalarString if is_plain else DoubleQuotedScalarString)(value)
-    return _quoted(value)
-
-
-def _quoted(value: Any) -> Any:
-    from ruamel.yaml.scalarstring import DoubleQuotedScalarString
-
-    return DoubleQuotedScalarString(value) if isinstance(value, str) and not value.isprintable() else value

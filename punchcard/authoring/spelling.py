@@ -1,4 +1,4 @@
-"""Guesses what a misspelt name was meant to be."""
+"""Words for messages: plurals, and what a misspelt name was meant to be."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -15,3 +15,8 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A question, or nothing."""
     near = nearest(word, known)
     return "" if near is None else f"Did you mean {near!r}?"
+
+
+def counted(number: int, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun.endswith(("ry", "py")) else noun + "s"
+    return f"{number:,} {noun if number == 1 else plural}"

@@ -1,0 +1,183 @@
+"""Holds a prompt against what a scenario expects."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from typing import Any
+
+from ..errors import NotFoundError, StateError
+from ..prompt.budget import Slot
+from ..prompt.result import Prompt, workings
+from ..prompt.template_names import BUILDERS
+from ..state.paths import parse_path, parse_pointer
+from .fates import fates
+from .scenario import Expect
+from .spelling import did_you_mean
+from .why import Answer, why
+
+_CONTEXT = 60
+_LIKENESS = 0.6
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """``check`` is the key of ``expect``, ``subject`` the item of it, and ``diff`` the lines to show."""
+
+    check: str
+    message: str
+    subject: str = ""
+    diff: list[str] = field(default_factory=list)
+
+
+def check(expect: Expect, prompt: Prompt) -> Iterator[Failure]:
+    """Every key but ``snapshot``."""
+    yield from (_missing(text, prompt) for text in expect.contains if text not in prompt.text)
+    yield from (_unwanted(text, prompt) for text in expect.not_contains if text in prompt.text)
+    if expect.max_tokens is not None and prompt.tokens > expect.max_tokens:
+        kept = sorted((each for each in prompt.trace.sections if each.kept), key=lambda each: -each.tokens)
+        largest = ", ".join(f"{each.label} {each.tokens:,}" for each in kept[:4])
+        message = (
+            f"the prompt has {prompt.tokens:,} tokens, more than {expect.max_tokens:,} (largest: {largest})"
+        )
+        yield Failure("max_tokens", message)
+    if expect.lore is not None:
+        yield from _lore(expect.lore, prompt)
+    if expect.state:
+        yield from _state(expect.state, workings(prompt)[0].state.to_display(), "")
+    for path in expect.not_resolved:
+        yield from _not_resolved(path, prompt.trace.resolved)
+
+
+def _missing(text: str, prompt: Prompt) -> Failure:
+    message = f"{text!r} is not in the prompt"
+    if cause := _where_it_went(text, prompt):
+        return Failure("contains", f"{message}: {cause}", text)
+    likeness, near = max((_closest(text, each["content"]) for each in prompt.messages), default=(0.0, ""))
+    if likeness < _LIKENESS:
+        labels = ", ".join(dict.fromkeys(prompt.trace.labels)) or "nothing"
+        return Failure("contains", f"{message}, which holds: {labels}", text)
+    diff = [*(f"-{line}" for line in text.split("\n")), *(f"+{line}" for line in near.split("\n"))]
+    return Failure("contains", f"{message}; the closest is", text, diff)
+
+
+def _where_it_went(text: str, prompt: Prompt) -> str:
+    context, fit = workings(prompt)
+    for slot in fit.layout:
+        if isinstance(slot, Slot) and not slot.kept and text in slot.part.text:
+            return f"it is in the message {slot.line.label!r}, which did not fit the budget"
+    for book in context.view.setup.lorebooks:
+        for entry in book.entries:
+            if text in entry.content:
+                for answer in why(prompt, entry.title):
+                    if not answer.fate.in_prompt:
+                        return f"it is in the lore entry {entry.title!r}, which is left out: {_cause(answer)}"
+    for record, message in context.view.shown():
+        if record.depth < fit.window.depth and text in message.display_text:
+            return "it is in a message of the chat that the prompt does not reach back to"
+    return ""
+
+
+def _closest(text: str, content: str) -> tuple[float, str]:
+    """The stretch of ``content`` around the longest run that it shares with ``text``, in whole words."""
+    wanted, there = text[:2000].lower(), content.lower()
+    run = SequenceMatcher(None, wanted, there, autojunk=False).find_longest_match()
+    start = max(run.b - run.a, 0)
+    end = start + len(text)
+    if "\n" not in text:
+        start = max(start, content.rfind("\n", 0, run.b + 1) + 1)
+        end = min(end, (content + "\n").find("\n", min(run.b + 1, len(content))))
+    likeness = SequenceMatcher(None, wanted, there[start:end][:2000], autojunk=False).ratio()
+    last = min(end + _CONTEXT, len(content))
+    while end < last and not content[end].isspace():
+        end += 1
+    return likeness, content[start:end]
+
+
+def _unwanted(text: str, prompt: Prompt) -> Failure:
+    for label, message in zip(prompt.trace.labels, prompt.messages, strict=True):
+        before, found, after = message["content"].partition(text)
+        if found:
+            around = before.rpartition("\n")[2][-_CONTEXT:] + text + after.partition("\n")[0][:_CONTEXT]
+            diff = [f"+{line}" for line in around.split("\n")]
+            return Failure("not_contains", f"{text!r} is in the prompt, in the message {label!r}", text, diff)
+    return Failure("not_contains", f"{text!r} is in the prompt, across two messages", text)
+
+
+def _lore(wanted: Mapping[str, bool], prompt: Prompt) -> Iterator[Failure]:
+    if not wanted:
+        wanted = {fate.name: False for fate in fates(prompt) if fate.in_prompt}
+    for name, is_wanted in wanted.items():
+        try:
+            found = why(prompt, name)
+        except NotFoundError as error:
+            yield Failure("lore", str(error), name)
+            continue
+        answers = [
+            each for each in found if name.casefold() in (each.fate.name.casefold(), str(each.fate.uid))
+        ]
+        present = [each for each in answers if each.fate.in_prompt]
+        if not answers:
+            yield Failure(
+                "lore", f"no lore entry is named {name!r}. Did you mean {found[0].fate.name!r}?", name
+            )
+        elif is_wanted and not present:
+            yield Failure("lore", f"{name!r} is not in the prompt: {_cause(answers[0])}", name)
+        elif present and not is_wanted:
+            yield Failure("lore", f"{name!r} is in the prompt: {_cause(present[0])}", name)
+
+
+def _cause(answer: Answer) -> str:
+    keys = f" (its keys: {', '.join(answer.keys)})" if answer.fate.code == "no_match" else ""
+    return f"{answer.fate.reason}{keys}. {answer.hint}".rstrip()
+
+
+def _state(wanted: Mapping[str, Any], actual: Any, above: str) -> Iterator[Failure]:
+    """A mapping needs only the keys that it names; anything else must be equal."""
+    for key, expected in wanted.items():
+        path = f"{above}.{key}" if above else key
+        try:
+            value = _descend(actual, key)
+        except StateError as error:
+            yield Failure("state", f"{path}: {error.cause}", key)
+            continue
+        if expected and isinstance(expected, Mapping) and isinstance(value, Mapping):
+            yield from _state(expected, value, path)
+        elif not _equal(expected, value):
+            old, new = (json.dumps(each, ensure_ascii=False) for each in (expected, value))
+            yield Failure("state", f"{path} has another value", key, [f"-{path}: {old}", f"+{path}: {new}"])
+
+
+def _descend(node: Any, path: str) -> Any:
+    if isinstance(node, Mapping) and path in node:
+        return node[path]
+    keys = parse_pointer(path) if path.startswith("/") else parse_path(path)
+    if keys[:1] == ["state"] and "state" not in node:
+        del keys[0]
+    for key in keys:
+        members = {str(index): item for index, item in enumerate(node)} if isinstance(node, list) else node
+        if not isinstance(members, Mapping) or key not in members:
+            hint = did_you_mean(key, members) if isinstance(members, Mapping) else ""
+            raise StateError(f"the state that the actor sees has no {key!r} there. {hint}".rstrip(". "))
+        node = members[key]
+    return node
+
+
+def _equal(expected: Any, value: Any) -> bool:
+    """Python takes ``true`` for 1."""
+    if isinstance(expected, list) and isinstance(value, list):
+        return len(expected) == len(value) and all(map(_equal, expected, value))
+    if isinstance(expected, Mapping) and isinstance(value, Mapping):
+        return expected.keys() == value.keys() and all(_equal(expected[key], value[key]) for key in value)
+    return isinstance(expected, bool) == isinstance(value, bool) and expected == value
+
+
+def _not_resolved(path: str, resolved: list[str]) -> Iterator[Failure]:
+    root = path.partition(".")[0]
+    if root not in BUILDERS:
+        hint = did_you_mean(root, BUILDERS) or f"Did you mean 'state.{path}'?"
+        yield Failure(
+            "not_resolved", f"a template has no name {root!r}, so this could never fail. {hint}", path
+        )
+    elif found := [each for each in resolved if each == path or each.startswith(f"{path}.")]:
+        yield Failure("not_resolved", f"the template resolved {', '.join(found[:8])}", path)

@@ -1,0 +1,61 @@
+"""How much of a prompt a provider's cache holds from the one before."""
+
+from dataclasses import dataclass
+
+from ..prompt.lines import HISTORY, Line
+from ..prompt.result import Prompt, workings
+
+
+@dataclass(frozen=True, slots=True)
+class CachedPrefix:
+    """``broken_by`` is a section's label, or ``None`` if the later prompt only adds to the earlier."""
+
+    tokens: int
+    share: float
+    broken_by: str | None
+    reason: str
+    before_history: bool
+
+
+def cached_prefix(earlier: Prompt, later: Prompt) -> CachedPrefix:
+    old, new = _lines(earlier), _lines(later)
+    same = 0
+    while same < min(len(old), len(new)) and old[same].to_dict() == new[same].to_dict():
+        same += 1
+    tokens = sum(line.tokens for line in new[:same])
+    label, reason = None, ""
+    if same < len(old):
+        label, reason = _culprit(old, new, same)
+        if same < len(new) and (old[same].role, old[same].name) == (new[same].role, new[same].name):
+            shared = _shared_start(old[same].content, new[same].content)
+            tokens += min(workings(later)[0].renderer.counter.count(shared), new[same].tokens)
+    labels = [line.label for line in new]
+    is_early = label not in (None, HISTORY) and HISTORY in labels and same <= labels.index(HISTORY)
+    is_early = is_early and any(line.label == HISTORY for line in old)
+    return CachedPrefix(tokens, tokens / later.tokens if later.tokens else 1.0, label, reason, is_early)
+
+
+def _lines(prompt: Prompt) -> list[Line]:
+    context, fit = workings(prompt)
+    return fit.lines(context.renderer.counter)
+
+
+def _shared_start(first: str, second: str) -> str:
+    pairs = enumerate(zip(first, second, strict=False))
+    return first[: next((index for index, (one, other) in pairs if one != other), len(second))]
+
+
+def _culprit(old: list[Line], new: list[Line], index: int) -> tuple[str, str]:
+    was, now = old[index], new[index] if index < len(new) else None
+    if now is not None and now.label == was.label:
+        if was.label != HISTORY:
+            return was.label, "its text changed"
+        is_cut = all(line.label != HISTORY for line in new[:index])
+        return HISTORY, "its oldest messages were cut" if is_cut else "an earlier message reads differently"
+    if now is not None and now.label != HISTORY and all(line.label != now.label for line in old[index:]):
+        return now.label, "it is new"
+    if all(line.label != was.label for line in new[index:]):
+        return was.label, "it is gone"
+    if now is not None and now.label != HISTORY:
+        return now.label, "it moved up"
+    return was.label, "it moves down as the chat grows"

@@ -1,0 +1,166 @@
+"""``punchcard explain``, ``diff``, ``lint`` and ``test``. Each imports its work when it is run."""
+
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from ..errors import BudgetError, NotFoundError, PunchcardError, UsageError
+from ..loading import load_preset
+from . import story
+
+_AT = "The turn after this many messages; -2 leaves out the newest two."
+
+
+def explain(
+    card: story.CardArgument,
+    lorebooks: story.Lorebooks = None,
+    preset: story.PresetOption = None,
+    chat: story.Chat = None,
+    say: story.Say = None,
+    budget: story.Budget = None,
+    user: story.UserName = None,
+    state: story.State = None,
+    at: Annotated[int | None, Option("--at", help=_AT)] = None,
+    entry: Annotated[
+        str | None, Option("--why", metavar="ENTRY", help="Say why this lore entry is in, or is not.")
+    ] = None,
+    everything: Annotated[bool, Option("--all", help="List every entry and every resolved path.")] = False,
+    as_json: story.AsJson = False,
+) -> None:
+    """Show where a prompt's tokens went, what was left out and why, and how much of it stays cached."""
+    from ..authoring.explain import explain as explain_prompt
+    from ..authoring.turns import previous_turn, turn_after
+    from ..authoring.why import why
+    from .explain_screen import show_answers, show_explanation
+    from .screen import print_json
+
+    with story.open_story(
+        card, lorebooks=lorebooks, preset=preset, chat=chat, say=say, user=user, state=state
+    ) as session:
+        turn = None if at is None else turn_after(session, at)
+        prompt = session.render(budget=budget, at=turn)
+        if entry is not None:
+            answers = why(prompt, entry)
+            return print_json([asdict(each) for each in answers]) if as_json else show_answers(answers)
+        earlier = None
+        if (before := previous_turn(session, turn)) is not None:
+            with suppress(BudgetError):
+                earlier = session.render(budget=budget, at=before)
+        explanation = explain_prompt(prompt, earlier)
+    return print_json(asdict(explanation)) if as_json else show_explanation(explanation, everything)
+
+
+def diff(
+    card: story.CardArgument,
+    lorebooks: story.Lorebooks = None,
+    presets: Annotated[list[str] | None, Option("--preset", help="Give two, to compare them.")] = None,
+    chat: story.Chat = None,
+    say: story.Say = None,
+    budget: story.Budget = None,
+    user: story.UserName = None,
+    state: story.State = None,
+    at: Annotated[list[int] | None, Option("--at", help=f"{_AT} Give two, to compare them.")] = None,
+    as_json: story.AsJson = False,
+) -> None:
+    """Compare the prompts of two presets on one story, or of two turns: by default, the last two."""
+    from ..authoring.diff import compare
+    from ..authoring.turns import previous_turn, turn_after
+    from .explain_screen import show_difference
+    from .screen import print_json
+
+    presets, at = presets or [], at or []
+    if len(presets) > 2 or len(at) > 2 or len(presets) == len(at) == 2:
+        raise UsageError("give two of --preset or two of --at, and at most one of the other")
+    with story.open_story(
+        card,
+        lorebooks=lorebooks,
+        preset=next(iter(presets), None),
+        chat=chat,
+        say=say,
+        user=user,
+        state=state,
+    ) as session:
+        turns = [turn_after(session, count) for count in at]
+        if len(presets) == 2:
+            turn, names = next(iter(turns), None), presets
+            sides = [session.render(budget=budget, at=turn, preset=load_preset(each)) for each in presets]
+        else:
+            first = turns[0] if turns else previous_turn(session)
+            if first is None:
+                raise UsageError("nothing to compare: give two of --preset, or a story with --chat or --say")
+            names = [*(f"turn {count}" for count in at or ["before"]), "last turn"]
+            sides = [session.render(budget=budget, at=each) for each in [first, *turns[1:], None][:2]]
+        difference = compare(sides[0], sides[1], (names[0], names[1]))
+    return print_json(asdict(difference)) if as_json else show_difference(difference, cache=len(presets) < 2)
+
+
+def lint(
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="Templates, presets, cards, books or folders of them.")
+    ],
+    state: story.State = None,
+    ignore: Annotated[
+        list[str] | None, Option("--ignore", metavar="RULE", help="Leave a rule out. May be repeated.")
+    ] = None,
+    strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
+    as_json: story.AsJson = False,
+) -> None:
+    """Find mistakes without a model. Files given together are checked against each other."""
+    from ..authoring.lint import lint_files
+    from .results_screen import show_findings
+    from .screen import print_json
+
+    findings = lint_files(files, state=state, ignore=ignore or ())
+    if as_json:
+        print_json([asdict(finding) for finding in findings])
+    else:
+        show_findings(findings)
+    if any(each.severity == "error" or (strict and each.severity == "warning") for each in findings):
+        raise Exit(1)
+
+
+def test(
+    presets: Annotated[
+        list[str] | None,
+        Argument(metavar="[PRESET]...", help="Presets, files of scenarios or folders; else this folder."),
+    ] = None,
+    words: Annotated[str, Option("-k", metavar="TEXT", help="Only scenarios with this in their names.")] = "",
+    update: Annotated[bool, Option("--update", help="Rewrite the snapshots that differ.")] = False,
+    watch: Annotated[bool, Option("--watch", help="Run again whenever a file is saved.")] = False,
+    junit: Annotated[Path | None, Option("--junit", help="Write JUnit XML to this file.")] = None,
+) -> None:
+    """Run the scenarios of presets."""
+    from ..authoring.watch import changes
+    from .screen import Screen, plain
+
+    sources = presets or ["."]
+    if not watch:
+        raise Exit(0 if _run_scenarios(sources, words, update, junit) else 1)
+    screen = Screen()
+    for _ in changes(sources):
+        screen.clear()
+        try:
+            _run_scenarios(sources, words, update, junit)
+        except PunchcardError as error:
+            screen.line(plain(f"error: {error}", "red"))
+        screen.line(plain("Watching for changes. Ctrl+C stops.", "dim"))
+
+
+def _run_scenarios(sources: list[str], words: str, update: bool, junit: Path | None) -> bool:
+    from ..authoring.cases import find_cases
+    from ..authoring.junit import to_junit
+    from ..authoring.runner import run_case
+    from .results_screen import show_results
+
+    cases = [case for case in find_cases(sources) if words.casefold() in case.name.casefold()]
+    if not cases:
+        hint = f"none has {words!r} in its name" if words else "put some under tests:, or in NAME.tests.yaml"
+        raise NotFoundError(f"no scenarios in {', '.join(sources)}: {hint}")
+    results = show_results(run_case(case, update=update) for case in cases)
+    if junit is not None:
+        junit.parent.mkdir(parents=True, exist_ok=True)
+        junit.write_bytes(to_junit(results))
+    return not any(result.failures for result in results)
