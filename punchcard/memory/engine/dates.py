@@ -64,7 +64,7 @@ class Period:
 
     def _span(self, year: int) -> tuple[float, float] | None:
         try:
-            start = datetime(year, self.month or 1, self.day or 1, tzinfo=UTC).timestamp()
+            start = datetime(year, _or_first(self.month), _or_first(self.day), tzinfo=UTC).timestamp()
         except ValueError:
             return None
         if self.month is None:
@@ -103,6 +103,10 @@ def _period(parts: dict[str, str | None]) -> Period:
     if name := parts.get("name"):
         month = _MONTHS.index(name[:3].lower()) + 1
     return Period(year, month, day)
+
+
+def _or_first(number: int | None) -> int:
+    return 1 if number is None else number
 
 
 def _year(seconds: float) -> int:

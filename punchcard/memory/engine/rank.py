@@ -40,6 +40,8 @@ _CONTEXT_IN_CHAT = 0.3
 _PAUSE_SECONDS = 6 * 60 * 60
 _MOST_MATCH = 1.1
 _KEYWORD_SHARE = 0.45
+# A model makes little of a code or a rare name, and must not bury the one row that holds it.
+_KEYWORDS_ALONE = 0.65
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +70,8 @@ class Scale:
             0
         )
         share = _KEYWORD_SHARE if self.best_keywords else 0
-        return np.where(pool.embedded, share * keywords + (1 - share) * meaning, keywords)
+        blend = np.maximum(share * keywords + (1 - share) * meaning, _KEYWORDS_ALONE * keywords)
+        return np.where(pool.embedded, blend, keywords)
 
 
 def points(pool: Pool, scale: Scale, query: Query, bm25: Bm25) -> Array:

@@ -1,0 +1,162 @@
+# Two short stories, written and labelled by a model. Lines alternate, starting with the user's.
+# A cue is the last messages of the chat, oldest first; `wants` is part of the earlier line that it calls for.
+- name: English
+  user: Joss
+  card: Edda
+  lines:
+    - "*I shake the rain from my coat and knock on the ferry house door.* Anyone running the crossing tonight?"
+    - "*Edda lifts the lamp.* Not in this weather. Come in before you drown standing up."
+    - "Thank you. I can't pay much. All I own is my mother's silver ring, and I'd rather starve than sell it."
+    - "Keep it on your finger, then. There's barley soup on the stove."
+    - "*I sniff the pot and step back.* Are there walnuts in that? They make my throat swell shut."
+    - "None. Sit. You look as if you've walked from the coast."
+    - "Near enough. I was a clerk at the customs house in Tarn Harbour until they found the ledgers didn't add up."
+    - "*She raises an eyebrow and asks nothing more.* People come up this river for all sorts of reasons."
+    - "Who is the boy in the portrait over the hearth?"
+    - "My brother Wim. He went through the ice six winters ago, and we never found him."
+    - "I'm sorry. I shouldn't have pried."
+    - "It's an old hurt. Take the loft; the blankets are in the chest."
+    - "*In the morning I find a three-legged grey cat asleep on my boots.* And who is this?"
+    - "That's Admiral. He outranks us both."
+    - "What can I do to earn my keep?"
+    - "The winch needs grease. Mind the third plank on the jetty, it's rotten through and won't bear a man's weight."
+    - "*I work until my arms ache.* How old is this contraption?"
+    - "Older than the village. My grandfather built it out of a wrecked barge."
+    - "A rider is coming down the far bank. Red cloak, fine horse."
+    - "Bailiff Corvin. I owe him forty crowns by harvest, or he takes the boat."
+    - "He doesn't look like a patient man."
+    - "He isn't. Smile and pull the rope."
+    - "*Once he has gone I wipe my hands.* I swear I'll stay until the last leaf falls, whatever happens."
+    - "Don't swear things on an empty stomach. Come, we need flour."
+    - "*The market is loud and smells of smoked eel.* Which stall is the miller's?"
+    - "The one with the blue awning. Don't touch his scales, he's proud of them."
+    - "An old woman just pressed a brass whistle into my palm and said to blow it if I'm ever lost in fog."
+    - "That's Mother Ilse. Half the town thinks she's a witch, and the other half owes her favours."
+    - "Shall we climb the bell tower? They say you can see the sea."
+    - "You go. Anything higher than a ladder makes my knees turn to water."
+    - "*I come down grinning.* Only clouds. Let's go home."
+    - "*She hums on the road.* It's The Heron's Wedding. Father used to sing it when he mended nets."
+    - "*That night I hear digging and look out.* Edda? What are you doing?"
+    - "Burying the strongbox under the pear tree. If I'm ever taken, it's yours to dig up."
+    - "Who would take you?"
+    - "Go back to bed, Joss."
+    - "*At breakfast I cut my thumb on the bread knife.* Blast it."
+    - "Hold still. Yarrow and honey, bound tight, will close any wound in three days."
+    - "You know a lot for a ferrywoman."
+    - "I wanted to be a mapmaker once. I still dream of charting where this river begins."
+    - "Someone has chalked a mark on our door. A circle with two slashes."
+    - "*She goes pale and scrubs it off.* That's the sign of the Reedmen. They run salt past the tollhouse at new moon."
+    - "Should we tell the watch?"
+    - "The watch drinks with them. We tell no one."
+    - "*A passenger leaves a lute behind, and I pluck it badly.* I never did learn."
+    - "Stop, you're frightening the ducks."
+    - "I should confess something. I can't swim. Never could."
+    - "And you took work on a ferry. Saints preserve us."
+    - "*I skim a stone across the shallows.* Five skips. Beat that."
+    - "Seven. You owe me a week of washing dishes."
+    - "When is your birthday, anyway?"
+    - "The first day of the frost fair. I like candied quince, if you're asking."
+    - "*A letter arrives with a green wax seal, and I burn it unread.*"
+    - "Bad news keeps, I suppose. Help me coil this rope."
+    - "The water's rising. Has it ever reached the house?"
+    - "Once. If the weir bell rings three times, drop everything and run for the chapel hill."
+    - "I'll remember. Is there more soup?"
+    - "There's always more soup."
+    - "*I bank the fire and yawn.* Good night, then."
+    - "Good night. Don't let the cat into the pantry."
+  cues:
+    - {chat: ["The pedlar wants payment now, and we have no coins.", "*I twist the band on my finger.* Perhaps it's time to part with the only heirloom I have."], wants: silver ring}
+    - {chat: ["The baker sent over a cake.", "*I take a big bite.* Lovely. Wait, what are these crunchy bits? Nuts?"], wants: walnuts}
+    - {chat: ["A stranger was asking after you at the inn.", "Did he say he was from Tarn Harbour?"], wants: customs house}
+    - {chat: ["The river has frozen over at last.", "We could walk across. Edda? You've gone quiet, staring at the ice."], wants: brother Wim}
+    - {chat: ["Something is scratching in the pantry.", "*I open the door.* Admiral! Put that fish down."], wants: That's Admiral}
+    - {chat: ["They're right behind us!", "*I sprint down the jetty in the dark, boards thudding under me.*"], wants: third plank}
+    - {chat: ["The wheat is nearly in.", "Then the debt is almost due. How much money do we still have to find?"], wants: forty crowns}
+    - {chat: ["A coach leaves for the capital tomorrow. You could be on it.", "The trees aren't bare yet, and I made you a promise."], wants: last leaf}
+    - {chat: ["I can't see either bank.", "This mist is thick as wool, and we're drifting. *I search my pockets.*"], wants: brass whistle}
+    - {chat: ["The only way out is over the roof.", "Take my hand and don't look down. I know you're afraid of heights."], wants: higher than a ladder}
+    - {chat: ["The fiddler is asking for requests.", "Could he play that tune your father liked?"], wants: Heron's Wedding}
+    - {chat: ["*Two guards lead her away.* You know what to do, Joss!", "*At dusk I fetch the spade and go out to the orchard.*"], wants: strongbox}
+    - {chat: ["*She clutches her arm.* It's only a scratch.", "You're bleeding. Tell me again which herb to use."], wants: Yarrow}
+    - {chat: ["What's in the parcel?", "Ink, parchment and a compass. For the career you never had."], wants: mapmaker}
+    - {chat: ["There's a boat out there with no lantern.", "Smugglers? There's no moon tonight."], wants: Reedmen}
+    - {chat: ["Hold on to the rail!", "*The deck tilts, and I go over the side into deep water.*"], wants: can't swim}
+    - {chat: ["They're putting up the stalls for the frost fair.", "*I slip away to look for a present for her.*"], wants: candied quince}
+    - {chat: ["The post rider brought this for you.", "Green wax again. They don't give up."], wants: green wax seal}
+    - {chat: ["*A clang carries up the valley. Then another, and a third.*", "Is that the weir?"], wants: chapel hill}
+    - {chat: ["Corvin is at the door, and he has brought two men.", "Let him in."], wants: Bailiff Corvin}
+- name: Chinese
+  user: 阿川
+  card: 青禾
+  lines:
+    - "（我抖落斗笠上的雪，推开茶馆的门。）还有热茶吗？"
+    - "（青禾放下算盘。）有，坐炉子边上吧。"
+    - "多谢。我身上只剩祖母留下的一块玉佩，再穷也不会当掉它。"
+    - "收好吧，一碗茶不值几个钱。"
+    - "这点心里有花生吗？我一吃就浑身起疹子。"
+    - "没有，是红豆馅的。你从哪儿来？"
+    - "我原先在临江镖局做镖师，丢了一趟镖，被赶了出来。"
+    - "（她没有多问。）走这条山路的人，各有各的难处。"
+    - "墙上那把旧剑是谁的？"
+    - "我师父的。他五年前进了北边的沙漠，从此再没有音信。"
+    - "对不住，我不该问。"
+    - "不妨事。柴房还空着，你先住下。"
+    - "（清早，一只独眼的黑狗趴在门口。）它叫什么？"
+    - "叫煤球。见谁都摇尾巴，看不了家。"
+    - "有什么活儿要我干？"
+    - "去挑水吧。别走后山的吊桥，绳子已经朽了，撑不住人。"
+    - "（我挑满了三缸。）这茶馆开了多少年？"
+    - "四十年，是我外公一砖一瓦盖起来的。"
+    - "门外来了顶轿子，排场不小。"
+    - "是钱庄的赵掌柜。我欠他八十两银子，端午前还不上，铺子就归他。"
+    - "看着不像好说话的人。"
+    - "少说两句，去烧水。"
+    - "我发誓，桃花开之前绝不离开这里。"
+    - "别乱起誓。走，陪我赶集去。"
+    - "（集市上人挤人。）方才有个老道士塞给我一只铜铃，说迷路的时候摇三下。"
+    - "那是玄真道长，疯疯癫癫的，算卦倒很准。"
+    - "天边乌云上来了，好像要打雷。"
+    - "（她脸色发白。）快回去。我从小一听见雷声就发抖。"
+    - "你刚才哼的是什么？"
+    - "《采菱谣》，小时候我娘哄我睡觉时唱的。"
+    - "（半夜我听见动静。）你在院子里做什么？"
+    - "把地契藏到枯井的第七块砖后面。万一我出了事，你去取。"
+    - "会出什么事？"
+    - "回去睡吧。"
+    - "（我劈柴时划破了手。）哎哟。"
+    - "别动。三七磨成粉敷上，两天就能止血收口。"
+    - "你懂得真多。"
+    - "我本来想当郎中，到现在还盼着能开一间自己的医馆。"
+    - "门板上有人画了个记号，像一只燕子。"
+    - "（她赶紧擦掉。）是飞燕帮。他们专在月黑的夜里劫过路的商队。"
+    - "要不要报官？"
+    - "县衙和他们是一伙的，谁也别说。"
+    - "说来丢人，我不识字，连自己的名字都不会写。"
+    - "难怪你把账本拿倒了。"
+    - "你的生辰是哪天？"
+    - "中秋。我最爱吃桂花糕，你记着就行。"
+    - "（有人送来一封盖着黑色火漆的信，我没拆就烧了。）"
+    - "不想说就算了。来帮我晒茶叶。"
+    - "（我封好炉子，打了个哈欠。）早些歇着吧。"
+    - "嗯，记得把门闩上。"
+  cues:
+    - {chat: ["药钱还差一大截。", "（我摸了摸怀里的传家宝，朝当铺走去。）"], wants: 玉佩}
+    - {chat: ["邻居送来一盘酥糖。", "（我吃了一块，脖子开始发痒。）这里面放了什么果仁？"], wants: 起疹子}
+    - {chat: ["有个带刀的人在打听你。", "他是不是说自己从临江来？"], wants: 临江镖局}
+    - {chat: ["商队带回来一个老人，说是在大漠里捡到的。", "青禾，会不会是教你武功的那个人？"], wants: 我师父的}
+    - {chat: ["厨房的腊肉不见了。", "煤球！你给我回来！"], wants: 叫煤球}
+    - {chat: ["他们追上来了！", "（我拉着她往后山跑，前面就是那座桥。）"], wants: 吊桥}
+    - {chat: ["家家都在包粽子了。", "还债的日子快到了，我们还差多少钱？"], wants: 八十两}
+    - {chat: ["明天有船去京城，你可以走了。", "树上连花苞都没有，我答应过你的。"], wants: 桃花开}
+    - {chat: ["雾太大了，我认不出方向。", "我们在林子里绕了三圈了。（我想起道士给的东西。）"], wants: 铜铃}
+    - {chat: ["（一道闪电劈下来，屋顶轰隆作响。）", "别怕，捂住耳朵，我在这儿。"], wants: 雷声}
+    - {chat: ["卖唱的姑娘问我们想听什么。", "就点你母亲常唱的那首曲子吧。"], wants: 采菱谣}
+    - {chat: ["（衙役把她押走了。）阿川，别忘了我说的话！", "（天黑后，我系好绳子，下到井里。）"], wants: 地契}
+    - {chat: ["（她捂着胳膊。）只是擦破了皮。", "伤口还在流血，该用哪味药来着？"], wants: 三七}
+    - {chat: ["包袱里是什么？", "一套银针和一本药书。你不是一直想做大夫吗？"], wants: 郎中}
+    - {chat: ["山口有一队马车被抢了。", "又是那伙强盗干的？"], wants: 飞燕帮}
+    - {chat: ["告示上写了什么？你念给我听听。", "（我盯着那些字，涨红了脸。）"], wants: 不识字}
+    - {chat: ["月亮快圆了，街上都在卖月饼。", "（我悄悄出门，去给她挑生日礼物。）"], wants: 桂花糕}
+    - {chat: ["驿站又送来一样东西。", "又是黑火漆，他们还不死心。"], wants: 黑色火漆}
+    - {chat: ["赵掌柜带着两个伙计堵在门口。", "让他进来。"], wants: 钱庄的赵掌柜}
+    - {chat: ["房梁裂了，要不拆了重盖？", "这可是你家老人亲手建的房子。"], wants: 外公}
