@@ -50,3 +50,16 @@ def test_notes_that_were_already_there_date_from_their_files(desk):
     desk.consolidate()
     assert desk.entry("Oslo").status == "superseded"
     assert desk.entry("nets").memory.confidence == pytest.approx(0.95**9.4, abs=0.001)
+
+
+def test_consolidation_leaves_the_ranking_as_it_was(desk):
+    for text in ("Mara lives in Bergen.", "Mara trusts Tomas.", "Tomas lives in Oslo.", "Mara likes tea."):
+        desk.add(text)
+
+    def scores():
+        return {each["snippet"]: each["score"] for each in desk.search("Where does Mara live?")["results"]}
+
+    before = scores()
+    desk.consolidate()
+    assert scores() == pytest.approx(before, abs=0.01)
+    assert next(iter(before)) == "Mara lives in Bergen."
