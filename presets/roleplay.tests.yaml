@@ -8,14 +8,20 @@
     snapshot: true
 
 - name: a small budget drops the examples and keeps the card
-  card: osric
-  budget: 400
+  card:
+    name: Ann
+    description: A miller.
+    mes_example: >-
+      {{char}}: Wheat is a penny, barley a halfpenny, and rye is whatever I feel like. Bring your own sack,
+      tie it yourself, and do not lean on the wheel, the hopper, the cat or me.
+  options: {instructions: Play the miller.}
+  budget: 60
   chat:
-    - {role: user, text: I have lost a key.}
+    - {role: user, text: Two sacks.}
   expect:
-    contains: [Clerk of Things Washed Up, I have lost a key.]
-    not_contains: A sample of Osric's voice
-    max_tokens: 400
+    contains: [A miller., Two sacks.]
+    not_contains: Wheat is a penny
+    max_tokens: 60
 
 - name: a whisper reaches only those who heard it
   card: [maren, osric]

@@ -96,7 +96,8 @@ def _json_events(text: str) -> Iterator[_Event]:
 
 
 def _yaml_events(text: str) -> Iterator[_Event]:
-    from ruamel.yaml import YAML, YAMLError, events
+    from ruamel.yaml import YAML, events
+    from ruamel.yaml.error import YAMLError
 
     kinds = {
         events.MappingStartEvent: "{",

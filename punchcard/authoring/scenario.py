@@ -94,7 +94,8 @@ def read_scenario(data: object, *, file: str = "", field: str = "") -> Scenario:
     place = first["loc"]
     cause = first["msg"].removeprefix("Value error, ").replace("Input should", "should", 1)
     if first["type"] == "extra_forbidden":
-        keys = {"expect": Expect, "chat": Line}.get(str(place[0]) if place[1:] else "", Scenario).model_fields
+        model: type[_Model] = Scenario if not place[1:] else Line if place[0] == "chat" else Expect
+        keys = model.model_fields
         if not place[1:] and place[0] in Expect.model_fields:
             cause = "belongs under expect"
         else:

@@ -35,7 +35,7 @@ class Answer:
 def why(prompt: Prompt, wanted: str) -> list[Answer]:
     """For each entry with this name; failing that, this id, this key, or these words in its name."""
     context, _ = workings(prompt)
-    known = list(_every_answer(prompt))
+    known = list(every_answer(prompt))
     folded = wanted.strip().casefold()
     for matches in (
         lambda answer: answer.fate.name.casefold() == folded,
@@ -51,7 +51,7 @@ def why(prompt: Prompt, wanted: str) -> list[Answer]:
     raise NotFoundError(f"no lore entry is named {wanted!r}. {hint}".rstrip(". "))
 
 
-def _every_answer(prompt: Prompt) -> Iterator[tuple[Answer, tuple[Lorebook, Entry] | None]]:
+def every_answer(prompt: Prompt) -> Iterator[tuple[Answer, tuple[Lorebook, Entry] | None]]:
     """The trace leaves out what the actor may not know. An author may know it."""
     context, _ = workings(prompt)
     setup = context.view.setup

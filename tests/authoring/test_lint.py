@@ -109,7 +109,7 @@ FAULTS = [
     ("bad-regex", {"b.yaml": book("keys: ['/(mill/i'], content: Text.")}, "b.yaml:3", "/(mill/i"),
     ("bad-regex", {"p.yaml": "triage:\n  - match: ok\n  - match: '(a'\n"}, "p.yaml:3", "regular expression"),
     ("slow-regex", {"b.yaml": book("keys: ['/mill(a|aa)+$/'], content: Text.")}, "b.yaml:3", "'a'"),
-    ("slow-regex", {"p.yaml": "triage:\n  - match: '^(\\w+\\s?)*$'\n"}, "p.yaml:2", "triage rule 1"),
+    ("slow-regex", {"p.yaml": "triage:\n  - match: '(x+x+)+y'\n"}, "p.yaml:2", "triage rule 1"),
     ("never-fires", {"b.yaml": book("keys: [' '], content: Text.")}, "b.yaml:3", "no keys"),
     ("never-fires", {"b.yaml": book("keys: [灯塔，海边], content: Text.")}, "b.yaml:3", "one key"),
     ("never-fires", entry("probability: 0"), "b.yaml:3", "probability"),
