@@ -7,6 +7,9 @@ from hypothesis import HealthCheck, settings
 import punchcard
 from tests.postgres import Postgres
 
+# Left to itself, torch spins on every core while the tests run other processes.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile(
     "quick", derandomize=True, max_examples=50, deadline=None, suppress_health_check=list(HealthCheck)
 )
