@@ -46,7 +46,6 @@ def serve(
     max_body: Annotated[int, Option(min=1, help="In MB.")] = DEFAULT_LIMITS.request_bytes // MB,
     origins: Annotated[list[str] | None, Option("--allow-origin", help="A site that may call.")] = None,
     grace: Annotated[int, Option(min=0, help="Seconds that open requests get at a stop.")] = 30,
-    workbench: Annotated[bool, Option("--workbench", help="Fail if it cannot be served.")] = False,
     open_: Annotated[bool, Option("--open", help="Open the workbench in a browser.")] = False,
 ) -> None:
     """Serve the REST API, the OpenAI-compatible proxy and the workbench."""
@@ -75,8 +74,8 @@ def serve(
         has_keys = key_rows.in_force(runtime._services.db)
         if not has_keys and not is_loopback(host):
             raise UsageError(f"to listen on {host!r}, first make a key: punchcard keys add --store STORE")
-        if has_keys and (workbench or open_):
-            raise UsageError("the workbench is served only from a store that has no API keys")
+        if has_keys and open_:
+            raise UsageError("the workbench is served only from a store with no API keys: leave out --store")
         settings = Settings(
             require_keys=has_keys,
             rate=rate,

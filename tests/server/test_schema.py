@@ -17,6 +17,8 @@ CHECKS = [
 ]
 with punchcard.open(embedder=None) as empty:
     schema = schemathesis.openapi.from_dict(create_app(empty).openapi())
+# The walk of every boundary value takes minutes.
+schema.config.phases.coverage.enabled = settings().max_examples > 50
 
 
 @pytest.fixture(scope="module")

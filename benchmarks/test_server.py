@@ -1,0 +1,102 @@
+"""The server beside the library alone, on one PostgreSQL; and the proxy on a long story."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from statistics import quantiles
+
+import pytest
+
+import punchcard
+from punchcard.server.proxy.matching import Matcher
+from punchcard.server.proxy.said import read_messages
+from tests.postgres import Postgres
+from tests.server.crowd import STORY, Crowd, texts
+from tests.server.serving import serve_command
+from tests.server.test_cluster import play_through_failures
+
+from . import internals
+from .timing import alternate, timed
+from .workloads import Plain
+
+CLIENTS, SESSIONS = 50, 200
+
+
+def library_alone(store, clients, turns):
+    """The same turns from threads of one process. Gives each one's seconds, and the whole run's."""
+    with punchcard.open(store, embedder=None) as runtime:
+        sessions = [runtime.create_session(**STORY) for _ in range(SESSIONS)]
+
+        def play(first, count):
+            seconds, own = [], sessions[first::clients]
+            for number in range(count):
+                started, session = time.perf_counter(), own[number % len(own)]
+                question, answer = texts(session.id, number)
+                session.append("user", question)
+                session.append("assistant", answer, prompt=session.render())
+                seconds.append(time.perf_counter() - started)
+            return seconds
+
+        with ThreadPoolExecutor(clients) as pool:
+            list(pool.map(partial(play, count=SESSIONS // clients), range(clients)))
+            started = time.perf_counter()
+            runs = list(pool.map(partial(play, count=turns // clients), range(clients)))
+            return [each for run in runs for each in run], time.perf_counter() - started
+
+
+def over_http(store, clients, turns):
+    options = ("--store", store)
+    with (
+        serve_command(*options) as one,
+        serve_command(*options) as other,
+        Crowd([one.url, other.url], clients=clients, sessions=SESSIONS) as crowd,
+    ):
+        crowd.wait_for(SESSIONS)
+        warm, started = len(crowd.seconds), time.perf_counter()
+        crowd.wait_for(turns)
+        return crowd.seconds[warm:], time.perf_counter() - started
+
+
+def p99(seconds):
+    return quantiles(seconds, n=100)[98] * 1000
+
+
+@pytest.mark.parametrize(("clients", "turns"), [(1, 300), (CLIENTS, 1500)])
+def test_two_servers_beside_the_library(full, report, clients, turns):
+    with Postgres() as postgres:
+        served, serving_took = over_http(postgres.new_database(), clients, turns)
+        alone, alone_took = library_alone(postgres.new_database(), clients, turns)
+    name = f"two servers, {clients} playing, against the library"
+    report.figure(f"{name}: turns a second", "", len(served) / serving_took, len(alone) / alone_took)
+    report.figure(f"{name}: p99 of a turn, wall", "ms", p99(served), p99(alone))
+
+
+def test_a_crowd_loses_nothing_to_a_kill_and_a_restart(full, report):
+    crowd = play_through_failures(clients=CLIENTS, sessions=SESSIONS, turns=400)
+    name = "a server killed and the database restarted"
+    report.figure(f"{name}: turns, none lost or doubled", "", len(crowd.seconds))
+    report.figure(f"{name}: requests sent again", "", sum(each.retries for each in crowd.clients))
+    report.figure(f"{name}: of those, already stored", "", sum(each.replays for each in crowd.clients))
+    report.figure(f"{name}: p99 of a turn, wall", "ms", p99(crowd.seconds))
+
+
+def test_the_proxy_matches_a_long_story_as_fast_as_a_short_one(benchmark, report, sizes, stores):
+    def side(turns):
+        player = stores.player(Plain(), turns)
+        session, chat = player.session, []
+        turn = session.head
+        while len(chat) < 200 and turn.parent is not None:
+            chat.insert(0, {"role": turn.role, "content": turn.display_text})
+            turn = session.turn(turn.parent)
+
+        def step(script):
+            chat.append({"role": "user", "content": script.said})
+            with internals.transaction(player.runtime):
+                Matcher(session).match(read_messages(chat[-200:]).said)
+            chat.append({"role": "assistant", "content": session.append("assistant", script.replies[0]).text})
+
+        return lambda: partial(timed, step, player.story.scripts(sizes.round), settle=player.settle)
+
+    long, short = alternate(benchmark, side(sizes.long), side(sizes.short), rounds=sizes.rounds)
+    measure = f"proxy: match 200 messages and store a turn, {sizes.long:,} turns against {sizes.short:,}"
+    report.growth(measure, long, short)
