@@ -14,6 +14,8 @@ from . import checks
 MEMORY = "memory"
 TYPES = ("fact", "belief", "summary", "event")
 DAY = 86_400
+# The source of the entries that consolidation draws from messages.
+CONSOLIDATION = "consolidation"
 
 _RATE_WHILE_USED = 0.99
 _RECENTLY = timedelta(days=7)

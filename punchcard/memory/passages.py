@@ -13,8 +13,9 @@ from ..store.items import ItemRow
 from ..store.sessions import Position
 from ..timeline import Record, Timeline
 from ..timeline.record import from_row
-from .entry import MEMORY
+from .entry import CONSOLIDATION, MEMORY
 from .event import EVENT
+from .ledger import is_tenants
 
 _PAGE = 1_000
 _KEYWORD_FIELDS = {
@@ -40,6 +41,8 @@ class Passage:
     key: str = ""
     keywords: str = ""
     since: int = -1
+    # Its text was drawn from the messages of depth ``since`` and on, as a hand-written entry's never is.
+    is_derived: bool = False
     expires: float = math.inf
 
     @property
@@ -97,11 +100,11 @@ class ItemSource:
 
     def after(self, id: int) -> tuple[list[Passage], int | None]:
         rows = lookups.items_after(self._timeline.db, self._timeline.number, (MEMORY, EVENT), id, _PAGE)
-        return [_of_item(row) for row in rows], rows[-1].seq if len(rows) == _PAGE else None
+        return [_of_item(row, self._timeline) for row in rows], rows[-1].seq if len(rows) == _PAGE else None
 
     def get(self, id: int) -> Passage | None:
         row = lookups.item(self._timeline.db, self._timeline.number, id)
-        return _of_item(row) if row is not None and row.kind in (MEMORY, EVENT) else None
+        return _of_item(row, self._timeline) if row is not None and row.kind in (MEMORY, EVENT) else None
 
 
 def _of_turn(record: Record) -> Passage | None:
@@ -120,12 +123,13 @@ def _of_turn(record: Record) -> Passage | None:
     )
 
 
-def _of_item(row: ItemRow) -> Passage:
+def _of_item(row: ItemRow, timeline: Timeline) -> Passage:
     key, since = f"{row.kind} {row.key}", -1 if row.since is None else row.since
     body = None if row.body is None else decode(row.body)
     if body is None or body.get("superseded_by"):
         return Passage(id=row.seq, turn=row.turn, depth=row.depth, key=key, since=since)
     values = [body.get(name, ()) for name in _KEYWORD_FIELDS[row.kind]]
+    is_drawn = row.kind == EVENT or (body.get("source") == CONSOLIDATION and not is_tenants(timeline))
     expiry = body.get("expires_at")
     return Passage(
         id=row.seq,
@@ -133,6 +137,7 @@ def _of_item(row: ItemRow) -> Passage:
         depth=row.depth,
         key=key,
         since=since,
+        is_derived=is_drawn and since >= 0,
         text=body["content" if row.kind == MEMORY else "summary"],
         time=_local_seconds(datetime.fromisoformat(body["created_at" if row.kind == MEMORY else "at"])),
         access=json.dumps(body.get("access")),

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import punchcard
-from tests.memory.stories import MINILM, new_story
+from tests.memory.stories import MINILM, need, new_story
 
 
 class Clock:
@@ -36,7 +36,7 @@ def story(runtime):
 @pytest.fixture(scope="package")
 def semantic():
     """A runtime with a real model."""
-    pytest.importorskip("sentence_transformers")
+    need("sentence_transformers")
     with punchcard.open(embedder=MINILM) as runtime:
         yield runtime
 

@@ -1,14 +1,22 @@
 import random
 import re
 import zlib
+from importlib.util import find_spec
 
 import numpy as np
+
+from tests.postgres import missing
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 PRESET = {"extends": "roleplay", "memory": {"consolidate": False}}
 ONLY_ANN = {"scope": "private", "owner": "Ann"}
 
 _WORDS = "rain road hill barn cart goat loaf cloak field crow hedge gate lamp well boot stone".split()  # noqa: SIM905
+
+
+def need(package):
+    if find_spec(package) is None:
+        missing(f"{package} is not installed")
 
 
 def new_story(runtime, **options):

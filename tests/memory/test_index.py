@@ -9,7 +9,7 @@ import pytest
 
 import punchcard
 from punchcard.memory.engine import corpus, vectors
-from tests.memory.stories import ONLY_ANN, WordCounts, chatter, found, new_story
+from tests.memory.stories import ONLY_ANN, WordCounts, chatter, found, need, new_story
 
 NEEDLE = "The zanzibar lantern is green."
 
@@ -182,7 +182,7 @@ def test_a_crowd_of_hidden_matches_takes_no_place(saved):
 
 
 def test_the_graph_finds_what_a_scan_finds_for_each_reader_and_after_reopening(tmp_path, monkeypatch):
-    pytest.importorskip("usearch")
+    need("usearch")
     rng = np.random.default_rng(0)
     points = rng.normal(size=(1_250, 12)) @ rng.normal(size=(12, 64))
 

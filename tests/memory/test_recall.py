@@ -53,6 +53,22 @@ def test_a_short_story_recalls_entries_but_not_its_own_events(story):
     assert story.render_string(source) == "event"
 
 
+def test_consolidation_leaves_hand_written_entries_in_recall_and_in_their_order(runtime, story):
+    story.append("user", "Remind me, where does Mara live these days?")
+    for memory, content in [
+        (story.memory, "Mara lives in Bergen."),
+        (story.memory, "Mara trusts Tomas."),
+        (runtime.memory, "Mara paints small boats."),
+        (runtime.memory, "Mara hums when she works."),
+    ]:
+        memory.add(content)
+    before = [decision.content for decision in story.render().trace.memories]
+    story.consolidate()
+    runtime.memory.consolidate()
+    assert [decision.content for decision in story.render().trace.memories] == before
+    assert len(before) == 4
+
+
 @pytest.mark.parametrize("by_receipt", [False, True])
 def test_a_prompts_accesses_are_stored_with_its_reply_and_undone_with_it(story, by_receipt):
     tea = story.memory.add("Ann likes tea")

@@ -9,7 +9,7 @@ import punchcard
 from punchcard import UsageError
 from punchcard.memory import models
 from tests.memory.roleplay_recall import MODES, STORIES, measure
-from tests.memory.stories import ONLY_ANN, WordCounts, chatter, found, new_story
+from tests.memory.stories import ONLY_ANN, WordCounts, chatter, found, need, new_story
 
 ANY_TEXT = st.text(st.characters(exclude_categories=()), max_size=40)
 
@@ -168,7 +168,7 @@ def test_the_reranker_prefers_the_line_that_answers(semantic):
 
 
 def test_in_roleplay_hybrid_recalls_at_least_as_much_as_either_mode_alone():
-    pytest.importorskip("sentence_transformers")
+    need("sentence_transformers")
     with punchcard.open() as runtime:
         keywords, meaning, both = (measure(runtime, STORIES, mode)[0] for mode in MODES)
     assert both >= meaning > keywords

@@ -10,6 +10,7 @@ from .bm25 import Bm25
 from .corpus import Corpus
 from .dates import closeness
 from .query import Query
+from .table import DERIVED
 from .view import View
 
 # How many messages on each side count as a message's context.
@@ -38,7 +39,8 @@ class Scope:
     def of_items(cls, corpus: Corpus, view: View, window: int | None) -> "Scope":
         if window is None:
             return cls(corpus, view.rows, view.mask, False)
-        mask = view.mask & (corpus.table.rows["since"] < window)
+        rows = corpus.table.rows
+        mask = view.mask & ((rows["since"] < window) | (rows["flags"] & DERIVED == 0))
         return cls(corpus, np.flatnonzero(mask), mask, False)
 
     def narrowed(self, rows: Array) -> "Scope":

@@ -14,7 +14,7 @@ from .bm25 import Bm25
 from .dates import closeness
 from .pool import REACH, Pool, speaker_numbers
 from .query import Query
-from .table import ASKS, ENDS_ASKING, FIRST_PERSON, TELLS_WHEN
+from .table import ASKS, DERIVED, ENDS_ASKING, FIRST_PERSON, TELLS_WHEN
 
 _OWN_MATCH = 3.3
 # By distance. Two back is most often the same speaker, starting on the subject.
@@ -56,7 +56,9 @@ class Scale:
     def of(cls, pools: Sequence[Pool]) -> "Scale":
         keywords = np.concatenate([pool.by_term.sum(axis=1) for pool in pools])
         # A derived item is short and dense. As the yardstick, it would make its own sources look poor.
-        is_source = np.concatenate([pool.scope.corpus.table.rows["since"][pool.rows] < 0 for pool in pools])
+        is_source = np.concatenate(
+            [pool.scope.corpus.table.rows["flags"][pool.rows] & DERIVED == 0 for pool in pools]
+        )
         background = np.concatenate([pool.background for pool in pools])
         # Among a few rows the mean is no measure of the ordinary, so it is lowered.
         usual = (background.sum() - 0.2) / max(len(background), 1)

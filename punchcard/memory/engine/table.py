@@ -27,7 +27,7 @@ TERM = np.dtype("<u4")
 COUNT_BITS = 4
 MOST_REPEATS = 2**COUNT_BITS - 1
 
-HAS_TEXT, ASKS, ENDS_ASKING, TELLS_WHEN, FIRST_PERSON = (1 << bit for bit in range(5))
+HAS_TEXT, ASKS, ENDS_ASKING, TELLS_WHEN, FIRST_PERSON, DERIVED = (1 << bit for bit in range(6))
 
 _QUESTION_MARKS = ("?", "？", "؟")
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm][ey]|[Ww]e|[Oo]ur)\b|[我私僕俺]")
@@ -63,12 +63,15 @@ class Table:
         rows = []
         packed: list[int] = []
         for passage in passages:
-            counts = Counter(terms(f"{passage.text}\n{passage.keywords}") if passage.text else ())
+            counts = Counter(terms(passage.text))
+            if passage.keywords:
+                # Listing a name that the text already holds changes nothing.
+                counts |= Counter(dict.fromkeys(terms(passage.keywords), 1))
             start = len(self._terms) + len(packed)
             names = (self._number(name) for name in (passage.key, passage.access, passage.speaker))
             wide = (passage.id, passage.turn, digest(passage.spoken), start, passage.time, passage.expires)
             sizes = (len(counts), counts.total())
-            rows.append((*wide, passage.depth, *names, *sizes, _flags(passage.text), passage.since))
+            rows.append((*wide, passage.depth, *names, *sizes, _flags(passage), passage.since))
             packed += [self._number(term) << COUNT_BITS | min(n, MOST_REPEATS) for term, n in counts.items()]
         self.extend(np.array(rows, dtype=ROW), np.array(packed, dtype=TERM))
 
@@ -100,11 +103,13 @@ class Table:
         return number
 
 
-def _flags(text: str) -> int:
+def _flags(passage: Passage) -> int:
+    text = passage.text
     if not text:
         return 0
     return (
         HAS_TEXT
+        | DERIVED * passage.is_derived
         | ASKS * any(mark in text for mark in _QUESTION_MARKS)
         | ENDS_ASKING * text.rstrip(' \n*"”」』').endswith(_QUESTION_MARKS)
         | TELLS_WHEN * tells_when(text)

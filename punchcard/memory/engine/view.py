@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from .arrays import Array, Growing
-from .table import COUNT_BITS, Table
+from .table import COUNT_BITS, DERIVED, Table
 
 _ROWS_PER_COUNT = 8_192
 
@@ -61,7 +61,7 @@ class View:
         for at in range(0, len(rows), _ROWS_PER_COUNT):
             some = rows[at : at + _ROWS_PER_COUNT]
             columns = table.rows[some]
-            is_derived = columns["since"] >= 0
+            is_derived = columns["flags"] & DERIVED != 0
             cells = (table.terms_of(some)[0] >> COUNT_BITS) * 2 + np.repeat(is_derived, columns["size"])
             np.add.at(self._frequencies.values.reshape(-1), cells, step)
             np.add.at(self._spoken.values, columns["speaker"], step)
