@@ -11,8 +11,7 @@ from ...assets.card_file import card_document
 from ...assets.chat_completion import convert_preset, is_chat_completion
 from ...assets.chat_reader import read_chat
 from ...assets.files import decode_text, parse_document
-from ...authoring import kinds
-from ...authoring.kinds import TEMPLATES
+from ...authoring.kinds import TEMPLATES, kind_of_data
 from ...errors import AssetError
 from ...limits import Limits
 from ...session import Session
@@ -24,7 +23,8 @@ from .stories import Story, cast_of, describe, new_id, retell, start
 router = APIRouter()
 
 _SNIFFED = 1 << 20
-_STORY_KEY = re.compile(r'"(punchcard_save|chat_metadata|mes)"\s*:')
+_STORY_KEY = re.compile(r'"(punchcard_save|chat_metadata|mes)"\s*:|\A\s*\{\s*"user_name"')
+_JSON_START = re.compile(r'\s*(?:\{\s*"|\[\s*[{"])')
 _PRESET_KEY = re.compile(r"^(?:extends|template|source|options) *:", re.MULTILINE)
 _JINJA_TAG = re.compile(r"\{%-?\s*(?:message|history|extends|block|macro|include|if|for|set)\b")
 
@@ -78,11 +78,13 @@ def _recognise(raw: bytes, name: str, limits: Limits) -> str | None:
     if key := _STORY_KEY.search(head):
         return "save" if key[1] == "punchcard_save" else "chat"
     try:
-        kind = kinds.kind_of_data(card_document(raw, limits).data)
+        kind = kind_of_data(card_document(raw, limits).data)
     except AssetError:
         # The editor is the best place to mend a broken preset.
         kind = "preset" if _PRESET_KEY.search(head) else None
-    is_template = name.lower().endswith(TEMPLATES) or (_JINJA_TAG.search(head) and '":' not in head[:80])
+    is_template = name.lower().endswith(TEMPLATES) or (
+        _JINJA_TAG.search(head) and not _JSON_START.match(head)
+    )
     return kind or ("template" if head and is_template else None)
 
 

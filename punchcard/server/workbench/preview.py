@@ -8,7 +8,8 @@ from typing import Literal
 from fastapi import APIRouter, Response
 from pydantic import Field
 
-from ...authoring.fates import Fate, fates
+from ...authoring import why
+from ...authoring.fates import Fate
 from ...errors import PunchcardError, StoreError
 from ...prompt.result import Prompt, workings
 from ...prompt.trace import Section
@@ -103,7 +104,7 @@ def _shown(prompt: Prompt, folder: Folder, lore: LoreQuery | None) -> Shown:
         budget=trace.budget,
         warnings=[*context.preset.warnings, *trace.warnings],
         receipt=prompt.receipt,
-        lore=lore and _lore_page(fates(prompt), lore),
+        lore=lore and _lore_page(prompt, lore),
     )
 
 
@@ -112,7 +113,8 @@ def _placed(section: Section, folder: Folder) -> Section:
     return replace(section, file=file, line=line or 0)
 
 
-def _lore_page(every: list[Fate], query: LoreQuery) -> LorePage:
+def _lore_page(prompt: Prompt, query: LoreQuery) -> LorePage:
+    every = [answer.fate for answer, _ in (getattr(why, "every_answer", None) or why._every_answer)(prompt)]
     words = query.text.casefold().split()
 
     def matches(fate: Fate) -> bool:

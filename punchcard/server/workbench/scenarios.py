@@ -16,19 +16,18 @@ from ...assets.library import Library
 from ...assets.lorebook import Lorebook, to_world_info
 from ...authoring.checks import check
 from ...authoring.fates import fates
-from ...authoring import runner
+from ...authoring.runner import played
 from ...authoring.scenario import read_scenario, to_yaml
 from ...errors import PunchcardError, UsageError
 from ...prompt.result import Prompt, workings
 from ...session import Session
 from ...state.paths import pointer
-from ...store.sessions import ROOT
 from ...timeline import Message
 from ..calls import Reads, SessionId, timeline_of, to_actor
 from ..wire import Json
 from .draft import unpacked
 from .preview import View
-from .stories import cast_of
+from .stories import cast_of, opening_of
 
 router = APIRouter()
 
@@ -67,7 +66,7 @@ def make_scenario(caller: Reads, id: SessionId, body: Wish) -> Json:
         return shipped.named(kind, source) if isinstance(source, str) else source
 
     # What it expects is taken from its own prompt, which is the one that the command will judge.
-    with runner.played(read_scenario(fields), preset, asset) as (prompt, _):
+    with played(read_scenario(fields), preset, asset) as (prompt, _):
         scenario = read_scenario({**fields, "expect": _expectations(prompt, body)})
         failures = [failure.message for failure in check(scenario.expect, prompt)]
         return Json(Saved(to_yaml([scenario]), failures, prompt.messages == viewed.messages))
@@ -75,14 +74,13 @@ def make_scenario(caller: Reads, id: SessionId, body: Wish) -> Json:
 
 def _story(session: Session, view: View, shipped: Library) -> dict[str, Any]:
     timeline, cast = timeline_of(session), cast_of(session, view.at)
-    last, root = timeline.at(view.at), timeline.record(ROOT)
+    last = timeline.at(view.at)
     note = timeline.snapshot(last).config["note"]
     return {
         "card": [_card(card, shipped) for card in cast.cards],
         "lorebooks": [_book(book, shipped) for book in cast.lorebooks],
         "user": cast.user if cast.user["description"] else cast.user["name"],
-        "state": None if session.id.startswith("workbench-") else root.result["tree"] or None,
-        "variables": root.step.variables or None,
+        **opening_of(session),
         "note": note if note["text"] else None,
         "greeting": None,
         "chat": [_line(record.message) for record in timeline.path(last).records() if record.message],

@@ -12,11 +12,13 @@ from ...assets.card import Card
 from ...assets.files import parse_document
 from ...assets.lorebook import Lorebook
 from ...configuration import Configuration
-from ...creation import new_story
-from ...errors import UsageError
+from ...creation import initvar_entries, new_story
+from ...exchange.chat_import import OVERRIDES
 from ...session import Session
+from ...state import entity_node, initial_state
+from ...state.stored import META, VALUE, is_object
 from ...store.sessions import ROOT
-from ...timeline import Setup
+from ...timeline import Setup, Step
 from ..calls import Body, Caller, Reads, SessionId, timeline_of
 from ..wire import Json
 
@@ -71,7 +73,8 @@ def start_example(caller: Reads) -> Json:
     for line in example["chat"]:
         if line.pop("swipe", False):
             session.swipe()
-        session.append(**line)
+        prompt = session.render(actor=line["speaker"]) if line["role"] == "assistant" else None
+        session.append(**line, prompt=prompt)
     return Json(describe(session), 201)
 
 
@@ -119,33 +122,56 @@ def start(caller: Caller, cast: Cast) -> Session:
 
 def retell(caller: Caller, session: Session, cast: Cast) -> Session:
     """Every turn of every branch, taken again under the same id, so that the cast holds from the start."""
-    if not cast.cards:
-        raise UsageError("a story needs at least one card")
-    timeline, setup, old, id = timeline_of(session), _setup(session, None), cast_of(session), new_id()
-    root = timeline.record(ROOT)
-    configuration = Configuration.read(
-        caller.services.library, **vars(cast), preset=setup.preset, note=setup.note
-    )
-    state = root.result["tree"] if list(cast.cards) == old.cards else None
-    with new_story(
-        caller.services,
-        caller.tenant,
-        configuration,
-        id=id,
-        state=state,
-        variables=root.step.variables,
-        seed=0,
-    ) as writer:
+    services, timeline, setup, id = caller.services, timeline_of(session), _setup(session, None), new_id()
+    configuration = Configuration.read(services.library, **vars(cast), preset=setup.preset, note=setup.note)
+    with new_story(services, caller.tenant, configuration, id=id, seed=0, **opening_of(session)) as writer:
         while records := timeline.written_after(writer.position.last_turn, _BATCH):
             for record in records:
-                step, said = record.step, record.message
-                if said is not None and said.speaker == old.user["name"]:
-                    step = replace(step, message=replace(said, speaker=cast.user["name"]))
-                if step.config:
-                    step = replace(step, config={"away": step.config.get("away", {})})
+                step = _recast(record.step, setup.user, cast.user["name"])
                 writer.add(writer.timeline.record(record.parent or ROOT), step, copy=True)
         writer.move(writer.timeline.record(timeline.head().id))
     return caller.runtime.session(id)
+
+
+def opening_of(session: Session) -> dict[str, Any]:
+    """What the story began with that its cards do not give: a state, variables and a chat's overrides."""
+    timeline, cast, setup = timeline_of(session), cast_of(session, ROOT), _setup(session, ROOT)
+    root = timeline.record(ROOT)
+    from_cards, _ = initial_state(initvar_entries(setup.cards), None, setup.scope(setup.first))
+    card = entity_node(timeline.snapshot(root).data, setup.scope(setup.first), setup.first)
+    texts = {name: node.value for name in OVERRIDES if (node := card.child(name)) is not None}
+    patches = {
+        f"character.{name}": text for name, text in texts.items() if text != getattr(cast.cards[0], name)
+    }
+    return {
+        "state": None if root.result["tree"] == from_cards else _declared(root.result["tree"]),
+        "patches": patches or None,
+        "variables": root.step.variables or None,
+    }
+
+
+def _declared(stored: Any) -> Any:
+    """As an initial state must be written, where a list of two could be read as a described value."""
+    if is_object(stored):
+        return {key: child if key == META else _declared(child) for key, child in stored.items()}
+    return {VALUE: stored} if isinstance(stored, list) and len(stored) == 2 else stored
+
+
+def _recast(step: Step, old: str, new: str) -> Step:
+    """With the player under the new name, and with no change of cards or books."""
+    if step.config:
+        return replace(step, config={"away": step.config.get("away", {})})
+    if step.message is None or old == new:
+        return step
+
+    def renamed(name: str) -> str:
+        return new if name == old else name
+
+    said, access = step.message, step.message.access
+    if old == access.owner or old in access.participants:
+        participants = tuple(map(renamed, access.participants))
+        access = replace(access, participants=participants, owner=access.owner and renamed(access.owner))
+    return replace(step, message=replace(said, speaker=renamed(said.speaker), access=access))
 
 
 def _setup(session: Session, at: int | None) -> Setup:

@@ -13,7 +13,7 @@ from ..wire import Json, Limit
 
 router = APIRouter(prefix="/sessions/{session}")
 
-_EXCERPT = 320
+_EXCERPT = 480
 _BATCH = 2000
 
 
@@ -85,12 +85,16 @@ def _row(view: Viewpoint, record: Record) -> Row:
         depth=record.depth,
         role=message.role if message else None,
         speaker=message.speaker if message else "Start" if record.parent is None else "No message",
-        excerpt=message.display_text[:_EXCERPT] if message else _what_happened(record),
+        excerpt=_excerpt(message.display_text) if message else _what_happened(record),
         siblings=[sibling.id for sibling in siblings],
         hidden=message is not None and message.hidden,
         secret=message is not None and message.access is not GLOBAL,
         seen=message is None or view.viewer.sees(message.access),
     )
+
+
+def _excerpt(text: str) -> str:
+    return text if len(text) <= _EXCERPT else f"{text[:_EXCERPT]}…"
 
 
 def _what_happened(record: Record) -> str:

@@ -45,9 +45,18 @@ export function paged(items, size, draw) {
 }
 
 export function replaceFocused(element, replacements) {
-  const panel = element.closest(".panel");
+  const panel = element.closest(".panel") ?? element.closest(".notice").querySelector("button");
   element.replaceWith(...replacements);
   (replacements.find((each) => each.matches("button")) ?? panel).focus({ preventScroll: true });
+}
+
+/** Replaces the children. If one of them had the focus, its twin takes it, or else `fallback`. */
+export function redraw(parent, children, fallback = parent.closest(".panel")) {
+  const focused = parent.contains(document.activeElement) ? document.activeElement : null;
+  parent.replaceChildren(...children);
+  if (!focused) return;
+  const twin = [...parent.querySelectorAll(focused.localName)].find((each) => each.textContent === focused.textContent);
+  (twin ?? fallback).focus({ preventScroll: true });
 }
 
 export function download(name, content) {

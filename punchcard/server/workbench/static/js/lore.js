@@ -26,7 +26,7 @@ export function drawLore(lore, query) {
   enable($("lore-previous"), first > 0);
   enable($("lore-next"), last < lore.matching);
   $("lore-previous").hidden = $("lore-next").hidden = lore.matching <= lore.size;
-  const none = lore.total ? "No entry matches the filter." : "This actor has no lore, or the template reads none.";
+  const none = lore.total ? "No entry matches the filter." : "This story has no lore. Drop in a lorebook.";
   $("lore").replaceChildren(...(lore.entries.length ? lore.entries.map(entry) : [h("li.none", {}, none)]));
 }
 

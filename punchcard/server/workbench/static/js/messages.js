@@ -1,6 +1,6 @@
 // The prompt, message by message, with what the last edit changed marked.
 
-import { $, counted, h, number, replaceFocused, sharedEnds } from "./dom.js";
+import { $, counted, h, redraw, replaceFocused, sharedEnds } from "./dom.js";
 import { placeLink } from "./preset-pane.js";
 import { hueOf } from "./tokens.js";
 
@@ -24,7 +24,7 @@ export function drawMessages({ messages, sections, warnings }, isEdit) {
     return card(message, sections.find(({ label }) => label === message.label), before);
   };
   const elements = folded(messages, draw);
-  $("messages").replaceChildren(...(elements.length ? elements : [h("p.empty", {}, "The prompt is empty.")]));
+  redraw($("messages"), elements.length ? elements : [h("p.empty", {}, "The prompt is empty.")]);
   [previous, drawn] = [messages, signature];
   reveal($("messages").querySelector("mark"));
 }
@@ -60,7 +60,7 @@ function card({ label, role, name, content, tokens }, section, before) {
       h("span.quiet", {}, name ? `${role}, ${name}` : role),
       h("span.end"),
       section && label !== "history" && placeLink(section.file, section.line),
-      h("span.quiet", { title: "Tokens" }, number(tokens)),
+      h("span.quiet", {}, counted(tokens, "token")),
     ),
     h("p", {}, before === null ? content : marked([...before], [...content])),
   );

@@ -1,7 +1,7 @@
 // Chooses the preset and the file in the editor, and shows what is wrong with them.
 
 import { api } from "./api.js";
-import { $, download, enable, fillSelect, h, onClick } from "./dom.js";
+import { $, download, enable, fillSelect, h, onClick, redraw } from "./dom.js";
 import { change, draft, isPreset, onDraft, ownFiles, without } from "./draft.js";
 import { goToLine, markLine, onText, showText } from "./editor.js";
 import { notify } from "./notices.js";
@@ -64,7 +64,7 @@ function drawFault() {
   $("problem").dataset.key = key;
   $("problem").classList.toggle("bad", fault !== null);
   const place = fault?.file ? (placeLink(fault.file, fault.line) ?? `${fault.file}: `) : "";
-  $("problem").replaceChildren(place, fault?.message ?? "No errors");
+  redraw($("problem"), [place, fault?.message ?? "No errors"], $("source"));
 }
 
 function revert() {

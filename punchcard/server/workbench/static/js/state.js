@@ -1,7 +1,7 @@
 // The state at the selected turn, and the Change Log that led to it.
 
 import { api } from "./api.js";
-import { $, h, paged, replaceFocused } from "./dom.js";
+import { $, h, paged, redraw, replaceFocused } from "./dom.js";
 import { coalesced, inTurn } from "./tasks.js";
 import { onView, snapshot } from "./view.js";
 
@@ -14,19 +14,36 @@ const toggled = new Map();
 
 const keysOf = (pointer) => pointer.split("/").slice(1).map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
 const dotted = (path) => (path.startsWith("/") ? keysOf(path).join(".") : path);
+const shortened = (text) => (text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : text);
 const isObject = (value) => value !== null && typeof value === "object";
 
 export const drawState = coalesced(async () => {
   if ($("panel-state").hidden) return;
   const { story, at, actor } = await snapshot();
   const viewer = $("state-viewer").value === "player" ? story.user : actor;
-  const [{ state }, log] = await Promise.all([api.state(story.id, at, viewer), api.changes(story.id, at)]);
+  const [{ state }, whole, log] = await Promise.all([
+    api.state(story.id, at, viewer),
+    api.state(story.id, at, "@host"),
+    api.changes(story.id, at),
+  ]);
+  const isSecret = (path) => path.startsWith("/") && reach(whole.state, path) > reach(state, path);
   const changed = (log.items[0]?.id === at ? log.items[0].changes : []).map(({ path }) => dotted(path));
   const tree = children(state, "", { changed, room: OPEN_AT_FIRST });
-  $("state").replaceChildren(...(tree.length ? tree : [h("p.empty", {}, "This story has no state.")]));
-  const changes = logPage(story.id, log);
-  $("changes").replaceChildren(...(changes.length ? changes : [h("p.empty", {}, "Nothing has changed yet.")]));
+  redraw($("state"), tree.length ? tree : [h("p.empty", {}, "This story has no state.")]);
+  const changes = logPage(story.id, log, isSecret);
+  redraw($("changes"), changes.length ? changes : [h("p.empty", {}, "Nothing has changed yet.")]);
 });
+
+/** How many of the pointer's keys lead somewhere in this state. */
+function reach(state, pointer) {
+  let depth = 0;
+  for (const key of keysOf(pointer)) {
+    if (!isObject(state) || !Object.hasOwn(state, key)) break;
+    state = state[key];
+    depth++;
+  }
+  return depth;
+}
 
 function children(parent, prefix, drawing) {
   const entries = Object.entries(parent);
@@ -50,23 +67,30 @@ function node(key, value, path, drawing) {
   return branch;
 }
 
-function logPage(id, { items, next }) {
-  const earlier = () => inTurn(async () => more.isConnected && replaceFocused(more, logPage(id, await api.changes(id, next))));
-  const more = h("button.plain", { type: "button", onclick: earlier }, "Earlier changes");
-  return [...items.map(logEntry), ...(next === null ? [] : [more])];
+function logPage(id, { items, next }, isSecret) {
+  const earlier = async () => {
+    if (more.isConnected) replaceFocused(more, logPage(id, await api.changes(id, next), isSecret));
+  };
+  const more = h("button.plain", { type: "button", onclick: () => inTurn(earlier) }, "Earlier changes");
+  return [...items.map((turn) => logEntry(turn, isSecret)), ...(next === null ? [] : [more])];
 }
 
-function logEntry({ speaker, display_text: text, changes, rejected }) {
-  const title = speaker === null ? "No message" : `${speaker}: ${text.length > 60 ? `${text.slice(0, 60)}…` : text}`;
-  return h("section", {}, h("h4", {}, title), h("ul", {}, changes.map(change), rejected.map(rejection)));
+function logEntry({ speaker, display_text: text, changes, rejected }, isSecret) {
+  return h(
+    "section",
+    {},
+    h("h4", {}, speaker ?? "No message", h("span.quiet", {}, shortened(text ?? ""))),
+    h("ul", {}, changes.map((each) => (isSecret(each.path) ? secret(each) : change(each))), rejected.map(rejection)),
+  );
 }
 
 function change({ op, path, old, new: value, reason }) {
-  const short = (each) => (JSON.stringify(each).length > LONGEST_VALUE ? `${JSON.stringify(each).slice(0, LONGEST_VALUE)}…` : JSON.stringify(each));
-  const was = old !== null && h("del", {}, short(old));
-  const now = op === "remove" ? " removed" : [was && " → ", h("ins", {}, short(value))];
+  const was = old !== null && h("del", {}, shortened(JSON.stringify(old)));
+  const now = op === "remove" ? " removed" : [was && " → ", h("ins", {}, shortened(JSON.stringify(value)))];
   return h("li", {}, h("code", {}, dotted(path)), " ", was, now, reason && h("span.quiet", {}, ` · ${reason}`));
 }
+
+const secret = ({ path }) => h("li", {}, h("code", {}, dotted(path)), " ", h("span.badge.warn", {}, "secret"));
 
 const rejection = ({ text, code, message }) =>
   h("li", {}, h("span.badge.bad", {}, "rejected"), " ", h("code", {}, text), h("span.quiet", {}, ` ${message || code}`));

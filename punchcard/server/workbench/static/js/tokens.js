@@ -1,6 +1,6 @@
 // Where the tokens went: the bar, its legend and the table of sections.
 
-import { $, counted, h, number } from "./dom.js";
+import { $, counted, h, number, redraw } from "./dom.js";
 import { placeLink } from "./preset-pane.js";
 
 const HUES = 10;
@@ -27,7 +27,7 @@ export function drawTokens({ messages, sections, tokens, budget }) {
   $("legend").replaceChildren(
     ...[...sums].map(([label, sum]) => h("li", {}, swatch(label), label, " ", h("span.quiet", {}, number(sum)))),
   );
-  $("sections").replaceChildren(...sections.map(sectionRow));
+  redraw($("sections"), sections.map(sectionRow));
 }
 
 function segment([label, sum]) {
@@ -38,11 +38,12 @@ function segment([label, sum]) {
 
 function sectionRow({ label, role, tokens, kept, messages, dropped, reason, file, line }) {
   const cut = kept && dropped ? `, ${number(dropped)} left out` : "";
-  const note = [role ?? counted(messages, "message") + cut, reason].filter(Boolean).join(": ");
+  const kind = h("span.quiet", {}, " ", role ?? counted(messages, "message") + cut);
+  const fate = [!kept && h("span.badge.bad", {}, "dropped"), reason && h("p.quiet", {}, reason)];
   return h(
     "tr",
     {},
-    h("th", { scope: "row" }, swatch(label), label, !kept && h("span.badge.bad", {}, "dropped"), h("p", {}, note)),
+    h("th", { scope: "row" }, swatch(label), label, kind, fate),
     h("td", {}, placeLink(file, line)),
     h("td.number", {}, kept ? number(tokens) : h("del.quiet", {}, number(tokens))),
   );

@@ -81,16 +81,20 @@ const showWholeText = coalesced(async () => {
   $("turn-text").textContent = (await api.turn(story.id, at)).text ?? "This turn has no message.";
 });
 
-onView(() => {
-  $("turn-count").textContent = counted(view.length - 1, "turn");
-  $("turn-rows").style.height = `${view.length * ROW_REM}rem`;
+function revealSelected() {
   const top = view.depth * rowHeight();
   list.scrollTop = Math.min(Math.max(list.scrollTop, top + rowHeight() - list.clientHeight), top);
   draw();
+}
+
+onView(() => {
+  $("turn-count").textContent = counted(view.length - 1, "turn");
+  $("turn-rows").style.height = `${view.length * ROW_REM}rem`;
+  revealSelected();
   showWholeText();
 });
 list.addEventListener("scroll", draw);
-new ResizeObserver(draw).observe(list);
+new ResizeObserver(revealSelected).observe(list);
 $("turn-text").parentElement.addEventListener("toggle", showWholeText);
 
 list.addEventListener("click", ({ target }) => {

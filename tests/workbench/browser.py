@@ -1,0 +1,118 @@
+"""Chromium, and the workbench as a user works it."""
+
+import json
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.postgres import missing
+
+_FLAGS = (
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+)
+
+
+@contextmanager
+def chromium():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        missing("chromium is not on PATH")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=_FLAGS)
+
+
+def long_chat(count):
+    lines = [{"user_name": "Kai", "character_name": "Maren", "chat_metadata": {}}]
+    for number in range(1, count + 1):
+        is_user = number % 2 == 0
+        text = f"Message {number}. " + "The tide goes out, and we walk on across the grey sand. " * 4
+        if number % 10 == 1:
+            text += "\n<UpdateVariable>\n_.add('traveller.coins', 1); // found\n</UpdateVariable>"
+        lines.append({"name": "Kai" if is_user else "Maren", "is_user": is_user, "mes": text})
+    return "\n".join(map(json.dumps, lines))
+
+
+def large_book(count):
+    entries = [
+        {"name": f"Islet {n}", "keys": [f"islet{n}x"], "content": f"Islet {n} has {n} gulls."}
+        for n in range(count)
+    ]
+    return {"name": "Islets", "entries": entries}
+
+
+class Workbench:
+    def __init__(self, page, url):
+        self.page, self.url = page, url
+        self.faults = []
+        page.on("pageerror", lambda error: self.faults.append(str(error)))
+        page.on("console", self._hear)
+        self.source = page.get_by_label("Source")
+        self.prompt = page.locator("#messages")
+        self.problem = page.locator("#problem")
+        self.notices = page.locator("#notices")
+        self.turns = page.get_by_role("listbox", name="Turns")
+        self.selected = self.turns.get_by_role("option", selected=True)
+
+    def visit(self, query=""):
+        self.page.goto(self.url + query)
+        expect(self.prompt.locator("article").first).to_be_attached()
+
+    def pick(self, files):
+        """Each value is a file's bytes, its text, or what its JSON holds."""
+        chosen = [
+            {"name": name, "mimeType": "application/octet-stream", "buffer": _bytes(content)}
+            for name, content in files.items()
+        ]
+        with self.page.expect_file_chooser() as chooser:
+            self.press("Open files…")
+        chooser.value.set_files(chosen)
+        self.settle()
+
+    def settle(self):
+        expect(self.page.locator("body")).to_have_attribute("aria-busy", "false")
+
+    def press(self, name):
+        self.page.get_by_role("button", name=name, exact=True).click()
+
+    def choose(self, label, option):
+        self.page.get_by_role("combobox", name=label).select_option(option)
+
+    def tab(self, name):
+        self.page.get_by_role("tab", name=name).click()
+        return self.page.get_by_role("tabpanel", name=name)
+
+    def edit(self, file, text):
+        self.choose("File", file)
+        self.source.fill(text)
+
+    def say(self, text):
+        self.page.get_by_role("textbox", name="Message").fill(text)
+        self.press("Add")
+        self.settle()
+
+    def value(self, path):
+        return self.page.locator(f'#state [data-path="{path}"] > :last-child')
+
+    def download(self, button, folder):
+        with self.page.expect_download() as started:
+            self.press(button)
+        started.value.save_as(path := folder / started.value.suggested_filename)
+        return path
+
+    def _hear(self, message):
+        # A refused request is logged too, and some tests mean to be refused.
+        if message.type == "error" and "Failed to load resource" not in message.text:
+            self.faults.append(message.text)
+
+
+def _bytes(content):
+    if isinstance(content, bytes):
+        return content
+    return (content if isinstance(content, str) else json.dumps(content)).encode()

@@ -1,0 +1,38 @@
+import subprocess
+import sys
+
+from playwright.sync_api import expect
+
+from tests.workbench.browser import large_book
+
+
+def punchcard_test(preset):
+    command = [sys.executable, "-m", "punchcard", "test", preset.name]
+    return subprocess.run(command, cwd=preset.parent, capture_output=True, text=True)
+
+
+def test_a_saved_scenario_passes_until_the_preset_breaks_it(bench, tmp_path):
+    bench.pick({"islets.json": large_book(3), "mine.yaml": "extends: rpg\n"})
+    bench.say("On to islet1x.")
+    bench.choose("Actor", "Osric")
+    preset = bench.download("Download", tmp_path)
+    bench.press("Save scenario…")
+    bench.page.get_by_label("The prompt contains").fill("brass whistle")
+    saved = bench.download("Run and save", tmp_path).read_text()
+    expect(bench.notices).to_contain_text("It passes")
+    expect(bench.notices).not_to_contain_text("not quite")
+    assert "traveller.coins: 7" in saved
+    passed = punchcard_test(preset)
+    assert passed.returncode == 0, passed.stdout + passed.stderr
+
+    preset.write_text("extends: rpg\nsource: '{% extends \"rpg.j2\" %}{% block lore %}{% endblock %}'\n")
+    failed = punchcard_test(preset)
+    assert failed.returncode == 1
+    assert "Islet 1" in failed.stdout
+
+
+def test_a_scenario_that_would_fail_is_not_saved(bench):
+    bench.press("Save scenario…")
+    bench.page.get_by_label("The prompt contains").fill("brass whistle")
+    bench.press("Run and save")
+    expect(bench.page.get_by_role("dialog")).to_contain_text("'brass whistle' is not in the prompt")

@@ -1,0 +1,135 @@
+from playwright.sync_api import expect
+
+from tests.workbench.browser import large_book, long_chat
+
+ANN = {"name": "Ann", "description": "A miller.", "first_mes": "Welcome to the mill, {{user}}."}
+
+
+def test_a_sample_card_is_loaded(bench, shared):
+    bench.pick({"picture.png": (shared / "samples/card_v3_seraphina_both_chunks.png").read_bytes()})
+    expect(bench.page.locator("#cast")).to_have_text("card Seraphina")
+    expect(bench.prompt.locator("[data-label=card]")).to_contain_text("Seraphina")
+    expect(bench.tab("Lore")).to_contain_text("of 4 entries")
+
+
+def test_a_dropped_card_starts_a_story_which_can_be_undone(bench):
+    transfer = bench.page.evaluate_handle(
+        """(card) => {
+            const transfer = new DataTransfer();
+            transfer.items.add(new File([JSON.stringify(card)], "download"));
+            return transfer;
+        }""",
+        ANN,
+    )
+    bench.page.dispatch_event("main", "dragenter", {"dataTransfer": transfer})
+    expect(bench.page.locator("#drop")).to_be_visible()
+    bench.page.dispatch_event("#drop", "drop", {"dataTransfer": transfer})
+    expect(bench.selected).to_contain_text("Welcome to the mill, Kai.")
+    bench.press("Undo")
+    expect(bench.selected).to_contain_text("Was that a bell?")
+
+
+def test_files_of_every_kind_are_opened_together_in_any_order(bench):
+    bench.pick(
+        {
+            "1": '{"user_name": "Bo"}\n{"name": "Ann", "mes": "Flour?"}\n{"name": "Bo", "is_user": true, "mes": "Rye."}',
+            "2": {"entries": [{"keys": ["rye"], "content": "Rye is dear this year."}]},
+            "3": "extends: roleplay\noptions: {post_history: Be brief.}",
+            "4": ANN,
+        }
+    )
+    for text in ("A miller.", "Flour?", "Rye is dear this year.", "Be brief."):
+        expect(bench.prompt).to_contain_text(text)
+
+
+def test_a_bad_file_is_named_and_changes_nothing(bench):
+    bench.pick({"ann.json": '{"name": "Ann", "descr'})
+    expect(bench.notices).to_contain_text("ann.json: line 1: the JSON is cut off")
+    expect(bench.selected).to_contain_text("Was that a bell?")
+
+
+def test_each_swipe_has_its_own_state_and_change_log(bench):
+    state = bench.tab("State")
+    bench.turns.get_by_text("print for print").click()
+    expect(bench.value("traveller.health")).to_have_text("10")
+    bench.selected.get_by_text("‹").click()
+    expect(bench.selected).to_contain_text("1 of 2")
+    expect(bench.value("traveller.health")).to_have_text("7")
+    expect(state).to_contain_text("traveller.health 10 → 7 · the quicksand")
+
+    bench.press("Swipe")
+    expect(bench.value("traveller.coins")).to_have_text("12")
+    bench.say(
+        "She haggles.\n<UpdateVariable>_.add('traveller.coins', -9); _.add('luck', 1);</UpdateVariable>"
+    )
+    expect(bench.selected).to_contain_text("3 of 3")
+    expect(bench.value("traveller.coins")).to_have_text("3")
+    expect(state.get_by_text("rejected")).to_be_visible()
+
+    bench.selected.get_by_text("‹").click()
+    expect(bench.turns).to_contain_text("Was that a bell?")
+
+
+def test_each_actor_is_told_only_what_they_know(bench):
+    expect(bench.turns).to_contain_text("unknown to Maren")
+    expect(bench.prompt).not_to_contain_text("brass whistle")
+    bench.choose("Actor", "Osric")
+    expect(bench.prompt).to_contain_text("brass whistle")
+    expect(bench.turns).not_to_contain_text("unknown to")
+    expect(bench.tab("Lore")).to_contain_text("another character's book, which Osric never reads")
+    bench.choose("Actor", "Narrator")
+    expect(bench.prompt).to_contain_text("You are the narrator")
+    expect(bench.prompt).not_to_contain_text("brass whistle")
+
+
+def test_the_player_sees_neither_secret_state_nor_its_changes(bench):
+    start = "gold: 1\nplot: {$meta: {access: {scope: private, owner: Ann}}, culprit: nobody}"
+    book = {"entries": [{"name": "[InitVar]", "content": start}]}
+    greeting = "Hm.<UpdateVariable>_.set('plot.culprit', 'the baker');</UpdateVariable>"
+    bench.pick({"ann.json": {**ANN, "first_mes": greeting, "character_book": book}})
+    state = bench.tab("State")
+    expect(state).to_contain_text("plot.culprit secret")
+    expect(state).not_to_contain_text("the baker")
+    bench.choose("Seen by", "actor")
+    expect(bench.value("plot.culprit")).to_have_text("the baker")
+
+
+def test_the_cast_can_change_under_the_same_chat(bench):
+    bench.press("Cast and lore…")
+    bench.page.get_by_role("checkbox", name="Saltmere").uncheck()
+    bench.page.get_by_role("checkbox", name="tally").check()
+    bench.page.get_by_label("Player's name").fill("Wren")
+    bench.press("Apply")
+    expect(bench.page.locator("#cast li")).to_have_count(3)
+    expect(bench.selected).to_contain_text("Wren")
+    expect(bench.turns).to_contain_text("2 of 2")
+    bench.choose("Actor", "Wren")
+    expect(bench.prompt).to_contain_text("brass whistle")
+
+
+def test_a_large_book_is_paged_and_filtered(bench):
+    bench.pick({"islets.json": large_book(3000)})
+    bench.say("Row to islet2718x.")
+    lore = bench.tab("Lore")
+    expect(lore.get_by_role("listitem")).to_have_count(50)
+    bench.press("Next")
+    expect(lore).to_contain_text("51–100 of 3,0")
+    lore.get_by_role("searchbox").fill("islets")
+    bench.choose("Entries to show", "in")
+    expect(lore.get_by_role("listitem")).to_contain_text(["The key 'islet2718x' matched in the last message"])
+    expect(lore.get_by_role("listitem")).to_have_count(1)
+
+
+def test_a_chat_of_ten_thousand_turns_is_shown_a_window_at_a_time(bench):
+    bench.pick({"long.jsonl": long_chat(10_000)})
+    expect(bench.selected).to_contain_text("Message 10000.")
+    bench.tab("State")
+    expect(bench.value("traveller.coins")).to_have_text("1012")
+    bench.turns.evaluate("(list) => list.scrollTop = list.scrollHeight / 2")
+    bench.turns.get_by_text("Message 5002.").click()
+    expect(bench.value("traveller.coins")).to_have_text("513")
+    expect(bench.prompt.locator("[data-label=history]").last).to_contain_text("Message 5002.")
+    assert bench.turns.get_by_role("option").count() < 30
+    assert bench.page.locator("*").count() < 1500
+    bench.turns.press("Home")
+    expect(bench.selected).to_contain_text("Start")
