@@ -53,10 +53,13 @@ def _missing(text: str, prompt: Prompt) -> Failure:
     message = f"{text!r} is not in the prompt"
     if cause := _where_it_went(text, prompt):
         return Failure("contains", f"{message}: {cause}", text)
-    likeness, near = max((_closest(text, each["content"]) for each in prompt.messages), default=(0.0, ""))
-    if likeness < _LIKENESS:
+    candidates = [_closest(text, each["content"]) for each in prompt.messages]
+    alike = [(near, likeness) for likeness, near in candidates if likeness >= _LIKENESS]
+    if not alike:
         labels = ", ".join(dict.fromkeys(prompt.trace.labels)) or "nothing"
         return Failure("contains", f"{message}, which holds: {labels}", text)
+    words = set(text.split())
+    near, _ = max(alike, key=lambda each: (len(words.intersection(each[0].split())), each[1]))
     diff = [*(f"-{line}" for line in text.split("\n")), *(f"+{line}" for line in near.split("\n"))]
     return Failure("contains", f"{message}; the closest is", text, diff)
 

@@ -91,7 +91,7 @@ def diff(
             first = turns[0] if turns else previous_turn(session)
             if first is None:
                 raise UsageError("nothing to compare: give two of --preset, or a story with --chat or --say")
-            names = [*(f"turn {count}" for count in at or ["before"]), "last turn"]
+            names = [*([f"turn {count}" for count in at] or ["previous turn"]), "last turn"]
             sides = [session.render(budget=budget, at=each) for each in [first, *turns[1:], None][:2]]
         difference = compare(sides[0], sides[1], (names[0], names[1]))
     return print_json(asdict(difference)) if as_json else show_difference(difference, cache=len(presets) < 2)

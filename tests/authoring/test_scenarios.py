@@ -57,6 +57,7 @@ def test_a_scenario_that_holds_passes(cli, expecting):
     ("expect", "causes"),
     [
         ("contains: 'Health: 10'", ["-Health: 10", "+Health: 9"]),
+        ("contains: I cross the mill", ["+I cross the river."]),
         ("contains: stream is low", ["lore entry 'River'", "'river' is 3 back"]),
         ("contains: zzzz", ["holds: card, history, lore, state"]),
         ("not_contains: miller", ["the message 'card'", "+You are Ann, a miller of note."]),

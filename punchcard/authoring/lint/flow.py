@@ -110,7 +110,7 @@ class Flow:
         return _NONE
 
     def _emit(self, node: nodes.FilterBlock, template: Template, conditions: _Origins) -> None:
-        keywords = {each.key: each.value for each in node.filter.kwargs if isinstance(each, nodes.Keyword)}
+        keywords = {str(each.key): each.value for each in node.filter.kwargs}
         if node.filter.name == HISTORY:
             self._has_history = True
             if constant(keywords.get("inject")) is not False:
