@@ -1,7 +1,7 @@
 """One story."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Self
 
@@ -167,13 +167,7 @@ class Session:
         expect_head: int | None = None,
     ) -> Turn:
         """Add the user's input by the preset's ``triage`` rules. A routine action leaves no message."""
-        text = check_text(text, self._services.limits)
-        time = self._services.backend.now() if at is None else check_time(at)
-
-        def step(writer: Writer) -> Step:
-            return Step(time, compose(self._setup(writer), "user", text, speaker, access=access))
-
-        return to_turn(self._services.lifecycle.ingest(self._timeline, text, step, expect_head))
+        return self._triaged(text, speaker, at, access)(expect_head)
 
     def consolidate(self) -> Report:
         """Summarise the story up to the head and consolidate its memories, now instead of in the background."""
@@ -286,6 +280,21 @@ class Session:
 
     def _setup(self, writer: Writer) -> Setup:
         return self._timeline.setup(self._timeline.snapshot(writer.head))
+
+    def _triaged(
+        self, text: str, speaker: str | None = None, at: datetime | None = None, access: object = None
+    ) -> Callable[[int | None], Turn]:
+        """``ingest`` up to its write, so that the server can wait for a model outside its transaction."""
+        text = check_text(text, self._services.limits)
+        time = self._services.backend.now() if at is None else check_time(at)
+        take_route = self._services.lifecycle.triage(self._timeline, text)
+
+        def write(expect_head: int | None) -> Turn:
+            with writing(self._timeline, expect_head) as writer:
+                message = compose(self._setup(writer), "user", text, speaker, access=access)
+                return to_turn(take_route(writer, Step(time, message)))
+
+        return write
 
     def _set_presence(self, name: str, expect_head: int | None, *, absent: bool) -> Turn:
         with writing(self._timeline, expect_head) as writer:

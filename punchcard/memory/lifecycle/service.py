@@ -61,16 +61,14 @@ class Lifecycle:
         self._unreported: Cache[int, Report] = Cache(64)
         backend.on_message.append(self._on_message)
 
-    def ingest(
-        self, timeline: Timeline, text: str, step: Callable[[Writer], Step], expect_head: int | None
-    ) -> Record:
+    def triage(self, timeline: Timeline, text: str) -> Callable[[Writer, Step], Record]:
+        """Choose the input's route, which may wait for the model. Gives the function that takes it."""
         from .triage import choose_rule, take_route
 
         report, rules = Report(), _setup(timeline, timeline.head()).preset.triage
         rule = choose_rule(text, rules, self._adviser(report), Meter(timeline.backend.limits))
         self._keep(timeline, report)
-        with writing(timeline, expect_head) as writer:
-            return take_route(writer, step(writer), rule)
+        return lambda writer, step: take_route(writer, step, rule)
 
     def consolidate(self, timeline: Timeline, digest: object = None) -> Report:
         """Both kinds, now. The report also covers what the background did since the last one."""
