@@ -1,8 +1,8 @@
 """Every stated limit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
-from .errors import LimitError
+from .errors import LimitError, UsageError
 
 MB = 1024 * 1024
 
@@ -23,6 +23,12 @@ class Limits:
     render_bytes: int = 16 * MB
     template_bytes: int = MB
     request_bytes: int = 64 * MB
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if type(value) not in (int, float) or not value >= 0:
+                raise UsageError(f"limits: {field.name} must be a number, 0 or more, not {value!r:.40}")
 
     def check(self, limit: str, amount: float, what: str) -> None:
         """Raise a ``LimitError`` about ``what`` if ``amount`` is past the field named ``limit``."""

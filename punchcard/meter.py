@@ -9,12 +9,13 @@ from .limits import DEFAULT_LIMITS, Limits
 
 _TICKS_PER_CLOCK_READ = 64
 _BYTES_PER_CLOCK_READ = 64 * 1024
+_REFUNDABLE_ALLOWANCES = 3
 
 
 class Meter:
     """Counts this thread's CPU time, so a busy machine does not make a render fail."""
 
-    __slots__ = ("_deadline", "_pauses", "_ticks", "bytes_left", "limits")
+    __slots__ = ("_deadline", "_pauses", "_refundable", "_ticks", "bytes_left", "limits")
 
     def __init__(self, limits: Limits = DEFAULT_LIMITS) -> None:
         self.limits = limits
@@ -22,6 +23,7 @@ class Meter:
         self._deadline = thread_time() + limits.render_seconds
         self._ticks = 0
         self._pauses = 0
+        self._refundable = _REFUNDABLE_ALLOWANCES * limits.render_seconds
 
     def tick(self) -> None:
         """Charge one small step."""
@@ -54,6 +56,12 @@ class Meter:
         return LimitError(
             f"the render took more than {self.limits.render_seconds:g} s", limit="render_seconds"
         )
+
+    def refund(self, seconds: float) -> None:
+        """Give back the time of one-off work that input can ask for without end, and so only up to a point."""
+        seconds = min(seconds, self._refundable)
+        self._refundable -= seconds
+        self._deadline += seconds
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -32,6 +32,8 @@ class Services:
         clock: Callable[[], datetime] | None,
         limits: Limits | Mapping[str, Any] | None,
     ) -> None:
+        if clock is not None and not callable(clock):
+            raise UsageError("clock: give a function that returns a datetime, not the time itself")
         self.limits = _to_limits(limits)
         self.library = Library(paths, self.limits)
         counter, model = Counter(tokenizer), Embedder(embedder)

@@ -144,6 +144,8 @@ class Session:
         text = check_text(text, self._services.limits)
         time = self._services.backend.now() if at is None else check_time(at)
         effects = None if prompt is None else effects_of(prompt, self._timeline.row.uid)
+        if effects is not None and effects.mode == "continue" and (hidden or access is not None):
+            raise UsageError("a continued message stays as visible as it was: leave out access= and hidden=")
         if speaker is None and role == "assistant" and effects is not None:
             speaker = effects.actor
         with writing(self._timeline, expect_head) as writer:
@@ -299,7 +301,8 @@ class Session:
     def _set_presence(self, name: str, expect_head: int | None, *, absent: bool) -> Turn:
         with writing(self._timeline, expect_head) as writer:
             setup = self._setup(writer)
-            if name not in (*setup.cards, setup.user):
+            # One who left may since have been taken out of the story.
+            if name not in (*setup.cards, setup.user, *setup.absent):
                 raise NotFoundError(
                     f"no one is named {name!r}; this story has {', '.join([*setup.cards, setup.user])}"
                 )

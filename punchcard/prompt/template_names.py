@@ -5,7 +5,10 @@ from functools import partial
 from random import Random
 from typing import Any, ClassVar
 
+from jinja2 import TemplateRuntimeError
+
 from ..cache import cached_property
+from ..errors import UsageError
 from ..macros import roll
 from ..sandbox import Exposed
 from ..state import plain_node
@@ -106,10 +109,14 @@ class TemplateNames(Mapping[str, object]):
     def pick(self, *choices: Any) -> object:
         """``pick("a", "b")`` or ``pick(a_list)``."""
         items = choices[0] if len(choices) == 1 and isinstance(choices[0], list) else choices
-        return self._random.choice(items) if items else ""
+        chosen = self._random.choice(items) if items else None
+        return "" if chosen is None else chosen
 
     def roll(self, formula: object = "1d20") -> int:
-        return roll(str(formula), self._random)
+        try:
+            return roll(str(formula), self._random)
+        except UsageError as error:
+            raise TemplateRuntimeError(str(error)) from None
 
     @cached_property
     def _random(self) -> Random:

@@ -19,6 +19,9 @@ def rewrite(writer: Writer, changed: Record, replacement: Step | None) -> Record
         raise NotFoundError("the root turn holds no message, and cannot be edited or deleted")
     path = timeline.path(writer.head)
     if not path.holds(changed.id, changed.depth):
+        if replacement is None:
+            # The story is without it already, and tidying an old swipe away must not leave the live branch.
+            return timeline.record(changed.parent)
         # On another branch nothing says which later turns are meant.
         path = timeline.path(changed)
     kept = _items_to_copy(path, changed)

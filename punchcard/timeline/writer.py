@@ -6,6 +6,7 @@ from dataclasses import astuple, replace
 from functools import partial
 from typing import Any
 
+from ..access import HOST, NARRATOR
 from ..errors import ConflictError, LimitError, StateError
 from ..lore import check_patches
 from ..state import Outcome, Rejection, Scope, StoryData, apply_ops, apply_patch, apply_reply, lore_patches
@@ -156,6 +157,9 @@ class Writer:
 
 
 def _apply_patch(data: StoryData, patch: Mapping[str, Any], scope: Scope, setup: Setup) -> Outcome:
+    if scope.speaker not in (*setup.cards, setup.user, NARRATOR, HOST):
+        # Only in a copy, after the turn that brought the card in was deleted. It must not go to another card.
+        raise StateError(f"{scope.speaker} is not in the story", code="invalid_path")
     outcome = apply_patch(data, patch, scope)
     if any(key.startswith("lore") for key in patch):
         check_patches(setup.lorebooks, lore_patches(outcome.data))
