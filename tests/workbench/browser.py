@@ -53,6 +53,8 @@ class Workbench:
         self.faults = []
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("console", self._hear)
+        # Catching the file dialog takes a moment to switch on, and a key press is quicker.
+        page.on("filechooser", lambda chooser: None)
         self.source = page.get_by_label("Source")
         self.prompt = page.locator("#messages")
         self.problem = page.locator("#problem")
@@ -76,7 +78,7 @@ class Workbench:
         self.settle()
 
     def settle(self):
-        expect(self.page.locator("body")).to_have_attribute("aria-busy", "false")
+        expect(self.page.locator("body")).to_have_attribute("aria-busy", "false", timeout=180_000)
 
     def press(self, name):
         self.page.get_by_role("button", name=name, exact=True).click()

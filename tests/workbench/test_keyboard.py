@@ -2,9 +2,10 @@ import json
 
 from playwright.sync_api import expect
 
-_HAS_RING = """(element) => [element, element.closest(".editor")].some(
-    (each) => each && getComputedStyle(each).outlineStyle !== "none" && getComputedStyle(each).outlineWidth !== "0px"
-)"""
+_HAS_RING = """(element) => {
+    const { outlineStyle, outlineWidth } = getComputedStyle(element.closest(".editor") ?? element);
+    return outlineStyle !== "none" && outlineWidth !== "0px";
+}"""
 
 
 def tab_to(bench, id, key="Tab"):

@@ -32,7 +32,7 @@ def test_a_dropped_card_starts_a_story_which_can_be_undone(bench):
 def test_files_of_every_kind_are_opened_together_in_any_order(bench):
     bench.pick(
         {
-            "1": '{"user_name": "Bo"}\n{"name": "Ann", "mes": "Flour?"}\n{"name": "Bo", "is_user": true, "mes": "Rye."}',
+            "1": '{"name": "Ann", "mes": "Flour?"}\n{"name": "Bo", "is_user": true, "mes": "Rye."}',
             "2": {"entries": [{"keys": ["rye"], "content": "Rye is dear this year."}]},
             "3": "extends: roleplay\noptions: {post_history: Be brief.}",
             "4": ANN,

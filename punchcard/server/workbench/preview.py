@@ -8,8 +8,8 @@ from typing import Literal
 from fastapi import APIRouter, Response
 from pydantic import Field
 
-from ...authoring import why
 from ...authoring.fates import Fate
+from ...authoring.why import every_answer
 from ...errors import PunchcardError, StoreError
 from ...prompt.result import Prompt, workings
 from ...prompt.trace import Section
@@ -114,7 +114,7 @@ def _placed(section: Section, folder: Folder) -> Section:
 
 
 def _lore_page(prompt: Prompt, query: LoreQuery) -> LorePage:
-    every = [answer.fate for answer, _ in (getattr(why, "every_answer", None) or why._every_answer)(prompt)]
+    every = [answer.fate for answer, _ in every_answer(prompt)]
     words = query.text.casefold().split()
 
     def matches(fate: Fate) -> bool:

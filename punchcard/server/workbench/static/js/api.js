@@ -17,7 +17,8 @@ async function send(method, path, query = {}, body = undefined) {
   }).catch(() => {
     throw new Refusal("The server does not answer. Your edits are kept: start it again, then reload.");
   });
-  if (response.ok) return response.headers.get("Content-Type").includes("json") ? response.json() : response.blob();
+  if (response.ok)
+    return response.headers.get("Content-Type").includes("json") ? response.json() : response.blob();
   const problem = await response.json().catch(() => ({ detail: response.statusText }));
   throw new Refusal(problem.detail, response.status);
 }

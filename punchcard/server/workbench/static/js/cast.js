@@ -45,7 +45,8 @@ async function loadExample() {
 
 onView(({ story }) => {
   const chip = (kind) => (name) => h("li", {}, h("span.quiet", {}, kind), " ", name);
-  if (story) $("cast").replaceChildren(...story.cards.map(chip("card")), ...story.lorebooks.map(chip("lore")));
+  if (story)
+    $("cast").replaceChildren(...story.cards.map(chip("card")), ...story.lorebooks.map(chip("lore")));
 });
 onClick("cast-open", () => inTurn(open));
 onClick("cast-example", () => inTurn(loadExample));

@@ -11,9 +11,14 @@ const speaker = () => JSON.parse($("speaker").value);
 function drawSpeakers(chosen = $("speaker").value) {
   const { cards, user } = view.story;
   const choices = [["user", user], ...cards.map((name) => ["assistant", name]), ["system", "Narrator"]];
-  fillSelect($("speaker"), choices.map((choice) => [JSON.stringify(choice), choice[1]]), chosen);
+  fillSelect(
+    $("speaker"),
+    choices.map((choice) => [JSON.stringify(choice), choice[1]]),
+    chosen,
+  );
   const [role, name] = speaker();
-  $("message").placeholder = role === "assistant" ? `A reply from ${name}; its updates are run` : `A message from ${name}`;
+  $("message").placeholder =
+    role === "assistant" ? `A reply from ${name}; its updates are run` : `A message from ${name}`;
 }
 
 async function add() {
@@ -22,9 +27,16 @@ async function add() {
   const [role, name] = speaker();
   const { story, at } = await snapshot();
   // A reply answers a prompt, so that sticky lore and variables advance as they do in play.
-  const answered = role === "assistant" ? await api.preview(story.id, { draft: request(), at, actor: name }) : {};
+  const answered =
+    role === "assistant" ? await api.preview(story.id, { draft: request(), at, actor: name }) : {};
   await api.checkout(story.id, at);
-  const turn = await api.append(story.id, { role, text, speaker: name, prompt: answered.prompt?.receipt, expect_head: at });
+  const turn = await api.append(story.id, {
+    role,
+    text,
+    speaker: name,
+    prompt: answered.prompt?.receipt,
+    expect_head: at,
+  });
   if ($("message").value === text) $("message").value = "";
   look({ tip: turn.id, length: view.depth + 2, depth: view.depth + 1 });
   const replier = story.cards.includes(view.actor) ? view.actor : story.cards[0];

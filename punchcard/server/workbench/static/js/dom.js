@@ -18,7 +18,8 @@ export function h(selector, attributes = {}, ...children) {
 
 export const number = (value) => value.toLocaleString("en");
 
-export const counted = (count, noun, plural = `${noun}s`) => `${number(count)} ${count === 1 ? noun : plural}`;
+export const counted = (count, noun, plural = `${noun}s`) =>
+  `${number(count)} ${count === 1 ? noun : plural}`;
 
 /** Unlike `disabled`, this leaves the keyboard's focus where it is. */
 export const enable = (button, isEnabled) => button.setAttribute("aria-disabled", !isEnabled);
@@ -55,7 +56,9 @@ export function redraw(parent, children, fallback = parent.closest(".panel")) {
   const focused = parent.contains(document.activeElement) ? document.activeElement : null;
   parent.replaceChildren(...children);
   if (!focused) return;
-  const twin = [...parent.querySelectorAll(focused.localName)].find((each) => each.textContent === focused.textContent);
+  const twin = [...parent.querySelectorAll(focused.localName)].find(
+    (each) => each.textContent === focused.textContent,
+  );
   (twin ?? fallback).focus({ preventScroll: true });
 }
 

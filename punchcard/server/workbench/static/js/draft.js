@@ -22,7 +22,8 @@ export function change(changes) {
   listeners.forEach((listener) => listener(changes));
 }
 
-export const without = (files, names) => Object.fromEntries(Object.entries(files).filter(([name]) => !names.includes(name)));
+export const without = (files, names) =>
+  Object.fromEntries(Object.entries(files).filter(([name]) => !names.includes(name)));
 
 // Or else the next key pressed here would write over what was typed in the other tab.
 onRemembered("draft", () => {

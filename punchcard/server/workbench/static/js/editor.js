@@ -35,7 +35,9 @@ export function markLine(name, number) {
 }
 
 export function goToLine(number) {
-  const start = drawn.slice(0, Math.min(number, drawn.length) - 1).reduce((sum, line) => sum + line.length + 1, 0);
+  const start = drawn
+    .slice(0, Math.min(number, drawn.length) - 1)
+    .reduce((sum, line) => sum + line.length + 1, 0);
   source.setSelectionRange(start, start);
   source.focus({ preventScroll: true });
   markLine("visited", number);

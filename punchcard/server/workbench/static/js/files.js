@@ -13,7 +13,9 @@ async function openAll(files) {
   const kinds = [];
   let chat = null;
   for (const file of files) {
-    const kind = await open(file, kinds.includes("card"), files.length === 1).catch((error) => void report(error));
+    const kind = await open(file, kinds.includes("card"), files.length === 1).catch(
+      (error) => void report(error),
+    );
     // A card that came after a chat has started a story without it.
     if (kind === "card" && chat) await open(chat).catch(report);
     if (kind === "chat") chat = file;
@@ -23,7 +25,9 @@ async function openAll(files) {
 
 async function open(file, join = false, canUndo = false) {
   const waiting = notify(`Reading ${file.name}…`);
-  const { kind, story, files, warnings } = await api.open(view.story.id, file, join).finally(() => waiting.remove());
+  const { kind, story, files, warnings } = await api
+    .open(view.story.id, file, join)
+    .finally(() => waiting.remove());
   const undo = story ? wayBack() : addToDraft(kind, files);
   if (story) await openStory(story, kind === "lorebook");
   notify(`Opened ${file.name} as a ${kind}.`, { warnings, undo: canUndo && undo });
@@ -32,7 +36,9 @@ async function open(file, join = false, canUndo = false) {
 
 function addToDraft(kind, given) {
   const before = { ...draft };
-  const files = Object.fromEntries(Object.entries(given).map(([name, text]) => [kind === "template" ? inFolder(name) : name, text]));
+  const files = Object.fromEntries(
+    Object.entries(given).map(([name, text]) => [kind === "template" ? inFolder(name) : name, text]),
+  );
   const names = Object.keys(files);
   const chosen = kind === "preset" ? { preset: names[0], file: null } : { file: names[0] };
   change({ opened: { ...draft.opened, ...files }, edits: without(draft.edits, names), ...chosen });
@@ -41,7 +47,9 @@ function addToDraft(kind, given) {
 
 /** A browser does not say which folder a file was in, so it goes where a template looks for it. */
 function inFolder(name) {
-  const quoted = usedTexts().flatMap((text) => [...text.matchAll(/["']([\w/.-]+)["']/g)].map((match) => match[1]));
+  const quoted = usedTexts().flatMap((text) =>
+    [...text.matchAll(/["']([\w/.-]+)["']/g)].map((match) => match[1]),
+  );
   return quoted.find((path) => path.endsWith(`/${name}`)) ?? name;
 }
 

@@ -21,8 +21,12 @@ export function drawLore(lore, query) {
   if (page === query.page) page = lore.page;
   const first = lore.page * lore.size;
   const last = first + lore.entries.length;
-  const range = lore.matching > lore.size ? `; ${number(first + 1)}–${number(last)} of ${number(lore.matching)} shown` : "";
-  $("lore-count").textContent = `${number(lore.in_prompt)} of ${counted(lore.total, "entry", "entries")} in the prompt${range}`;
+  const range =
+    lore.matching > lore.size
+      ? `; ${number(first + 1)}–${number(last)} of ${number(lore.matching)} shown`
+      : "";
+  $("lore-count").textContent =
+    `${number(lore.in_prompt)} of ${counted(lore.total, "entry", "entries")} in the prompt${range}`;
   enable($("lore-previous"), first > 0);
   enable($("lore-next"), last < lore.matching);
   $("lore-previous").hidden = $("lore-next").hidden = lore.matching <= lore.size;

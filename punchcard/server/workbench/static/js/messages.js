@@ -21,7 +21,11 @@ export function drawMessages({ messages, sections, warnings }, isEdit) {
   const draw = (message) => {
     const isChanged = isEdit && message.label !== "history" && !old.has(key(message));
     const before = isChanged ? (gone.find(({ label }) => label === message.label)?.content ?? "") : null;
-    return card(message, sections.find(({ label }) => label === message.label), before);
+    return card(
+      message,
+      sections.find(({ label }) => label === message.label),
+      before,
+    );
   };
   const elements = folded(messages, draw);
   redraw($("messages"), elements.length ? elements : [h("p.empty", {}, "The prompt is empty.")]);
@@ -37,15 +41,26 @@ function folded(messages, draw) {
   let end = start;
   while (older.length && end - start < older.length && messages[end].label === "history") end++;
   if (end - start < 2) return messages.map(draw);
-  return [...messages.slice(0, start).map(draw), fold(messages.slice(start, end), draw), ...messages.slice(end).map(draw)];
+  return [
+    ...messages.slice(0, start).map(draw),
+    fold(messages.slice(start, end), draw),
+    ...messages.slice(end).map(draw),
+  ];
 }
 
 function fold(messages, draw) {
   const unfold = () => {
     const rest = messages.slice(0, -UNFOLDED);
-    replaceFocused(button, [...(rest.length ? [fold(rest, draw)] : []), ...messages.slice(-UNFOLDED).map(draw)]);
+    replaceFocused(button, [
+      ...(rest.length ? [fold(rest, draw)] : []),
+      ...messages.slice(-UNFOLDED).map(draw),
+    ]);
   };
-  const button = h("button", { type: "button", onclick: unfold }, `${counted(messages.length, "earlier message")} of the history`);
+  const button = h(
+    "button",
+    { type: "button", onclick: unfold },
+    `${counted(messages.length, "earlier message")} of the history`,
+  );
   return button;
 }
 

@@ -13,10 +13,16 @@ export function notify(text, { warnings = [], undo, isError = false } = {}) {
     `div.notice.${isError ? "bad" : ""}`,
     { "data-text": text },
     h("div.row", {}, h("p.wide", {}, text), undo && button("Undo", undo), button("Close")),
-    h("ul.warnings", {}, paged(warnings, 4, (warning) => h("li", {}, warning))),
+    h(
+      "ul.warnings",
+      {},
+      paged(warnings, 4, (warning) => h("li", {}, warning)),
+    ),
   );
   const others = [...$("notices").children];
-  others.filter((each, index) => each.dataset.text === text || index <= others.length - MOST).forEach((each) => each.remove());
+  others
+    .filter((each, index) => each.dataset.text === text || index <= others.length - MOST)
+    .forEach((each) => each.remove());
   $("notices").append(notice);
   if (!isError && !warnings.length) expire(notice);
   return notice;
@@ -25,7 +31,10 @@ export function notify(text, { warnings = [], undo, isError = false } = {}) {
 export const report = (error) => notify(error.message, { isError: true });
 
 function expire(notice) {
-  setTimeout(() => (notice.matches(":hover, :focus-within") ? expire(notice) : notice.remove()), SECONDS * 1000);
+  setTimeout(
+    () => (notice.matches(":hover, :focus-within") ? expire(notice) : notice.remove()),
+    SECONDS * 1000,
+  );
 }
 
 addEventListener("keydown", (event) => event.key === "Escape" && $("notices").replaceChildren());

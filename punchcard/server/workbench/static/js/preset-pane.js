@@ -20,7 +20,8 @@ export const usedTexts = () => names().map((name) => texts()[name] ?? "");
 
 export function setPresets(files) {
   presets = files;
-  if (!presets.includes(draft.preset) && !(draft.preset in ownFiles())) change({ preset: presets[0], file: null });
+  if (!presets.includes(draft.preset) && !(draft.preset in ownFiles()))
+    change({ preset: presets[0], file: null });
 }
 
 /** `sent` is the draft that this preview answers. */
@@ -47,9 +48,17 @@ export function placeLink(file, line) {
 
 function drawFiles() {
   const every = new Set([...presets, ...Object.keys(draft.opened).filter(isPreset)]);
-  fillSelect($("preset"), [...every].map((name) => [name, name.replace(/\.\w+$/, "")]), draft.preset);
+  fillSelect(
+    $("preset"),
+    [...every].map((name) => [name, name.replace(/\.\w+$/, "")]),
+    draft.preset,
+  );
   const label = (name) => name + (name in draft.edits ? " (edited)" : name in used ? "" : " (not used)");
-  fillSelect($("file"), names().map((name) => [name, label(name)]), draft.file);
+  fillSelect(
+    $("file"),
+    names().map((name) => [name, label(name)]),
+    draft.file,
+  );
   $("revert").textContent = draft.file in draft.opened && !(draft.file in draft.edits) ? "Remove" : "Revert";
   enable($("revert"), draft.file in ownFiles());
   $("source").readOnly = !(draft.file in texts());
@@ -71,7 +80,8 @@ function revert() {
   const { file, preset, opened, edits } = draft;
   const undo = () => change({ preset, file, opened, edits });
   if (file in edits) change({ edits: without(edits, [file]) });
-  else change({ opened: without(opened, [file]), ...(file === preset && { preset: presets[0], file: null }) });
+  else
+    change({ opened: without(opened, [file]), ...(file === preset && { preset: presets[0], file: null }) });
   notify(`${file in edits ? "Reverted" : "Removed"} ${file}.`, { undo });
 }
 

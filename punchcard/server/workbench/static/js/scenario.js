@@ -7,15 +7,22 @@ import { notify } from "./notices.js";
 import { inTurn } from "./tasks.js";
 import { snapshot, view } from "./view.js";
 
-const DIFFERS = "Its prompt is not quite the one on screen: a scenario has its own clock and dice, and replays only messages.";
+const DIFFERS =
+  "Its prompt is not quite the one on screen: a scenario has its own clock and dice, and replays only messages.";
 
-const lines = (id) => $(id).value.split("\n").filter((line) => line.trim());
-const fail = (messages) => $("scenario-result").replaceChildren(...messages.map((message) => h("li", {}, message)));
+const lines = (id) =>
+  $(id)
+    .value.split("\n")
+    .filter((line) => line.trim());
+const fail = (messages) =>
+  $("scenario-result").replaceChildren(...messages.map((message) => h("li", {}, message)));
 
 function open() {
   const selection = getSelection();
   $("scenario-name").value = `${$("actor").selectedOptions[0].textContent} at turn ${view.depth}`;
-  $("scenario-contains").value = $("messages").contains(selection.anchorNode) ? selection.toString().trim() : "";
+  $("scenario-contains").value = $("messages").contains(selection.anchorNode)
+    ? selection.toString().trim()
+    : "";
   $("scenario-lacks").value = "";
   fail([]);
   $("scenario-dialog").showModal();
@@ -29,11 +36,18 @@ async function save() {
   const wish = { name, expect, contains: lines("scenario-contains"), not_contains: lines("scenario-lacks") };
   const saved = await api.scenario(story.id, { ...place, ...wish, draft: request() });
   if (saved.failures.length) return fail(saved.failures);
-  const slug = name.toLowerCase().match(/[\p{L}\p{N}]+/gu)?.join("-").slice(0, 40) ?? "scenario";
+  const slug =
+    name
+      .toLowerCase()
+      .match(/[\p{L}\p{N}]+/gu)
+      ?.join("-")
+      .slice(0, 40) ?? "scenario";
   const file = draft.preset.replace(/\w+$/, `${slug}.tests.yaml`);
   download(file, saved.yaml);
   $("scenario-dialog").close();
-  notify(`It passes. Put ${file} beside ${draft.preset}, and run punchcard test.`, { warnings: saved.same_prompt ? [] : [DIFFERS] });
+  notify(`It passes. Put ${file} beside ${draft.preset}, and run punchcard test.`, {
+    warnings: saved.same_prompt ? [] : [DIFFERS],
+  });
 }
 
 onClick("scenario-open", open);
@@ -41,5 +55,9 @@ $("scenario-dialog").addEventListener("submit", (event) => {
   event.preventDefault();
   if ($("scenario-save").getAttribute("aria-disabled") === "true") return;
   enable($("scenario-save"), false);
-  inTurn(() => save().catch((error) => fail([error.message])).finally(() => enable($("scenario-save"), true)));
+  inTurn(() =>
+    save()
+      .catch((error) => fail([error.message]))
+      .finally(() => enable($("scenario-save"), true)),
+  );
 });

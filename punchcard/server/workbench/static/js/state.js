@@ -12,7 +12,11 @@ const LONGEST_VALUE = 300;
 // The branches that the author has opened or closed, by path.
 const toggled = new Map();
 
-const keysOf = (pointer) => pointer.split("/").slice(1).map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
+const keysOf = (pointer) =>
+  pointer
+    .split("/")
+    .slice(1)
+    .map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
 const dotted = (path) => (path.startsWith("/") ? keysOf(path).join(".") : path);
 const shortened = (text) => (text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : text);
 const isObject = (value) => value !== null && typeof value === "object";
@@ -54,9 +58,16 @@ function children(parent, prefix, drawing) {
 function node(key, value, path, drawing) {
   const isShortList = Array.isArray(value) && value.length <= 20 && !value.some(isObject);
   if (!isObject(value) || isShortList || !Object.keys(value).length) {
-    const isChanged = drawing.changed.some((each) => `${each}.`.startsWith(`${path}.`) || path.startsWith(`${each}.`));
+    const isChanged = drawing.changed.some(
+      (each) => `${each}.`.startsWith(`${path}.`) || path.startsWith(`${each}.`),
+    );
     const text = isObject(value) ? Object.values(value).join(", ") || "(empty)" : String(value);
-    return h(`div.leaf.${isChanged ? "changed" : ""}`, { "data-path": path }, h("span", {}, key), h("span", {}, text));
+    return h(
+      `div.leaf.${isChanged ? "changed" : ""}`,
+      { "data-path": path },
+      h("span", {}, key),
+      h("span", {}, text),
+    );
   }
   const inside = h("div");
   const fill = () => inside.firstChild ?? inside.append(...children(value, `${path}.`, drawing));
@@ -80,20 +91,41 @@ function logEntry({ speaker, display_text: text, changes, rejected }, isSecret) 
     "section",
     {},
     h("h4", {}, speaker ?? "No message", h("span.quiet", {}, shortened(text ?? ""))),
-    h("ul", {}, changes.map((each) => (isSecret(each.path) ? secret(each) : change(each))), rejected.map(rejection)),
+    h(
+      "ul",
+      {},
+      changes.map((each) => (isSecret(each.path) ? secret(each) : change(each))),
+      rejected.map(rejection),
+    ),
   );
 }
 
 function change({ op, path, old, new: value, reason }) {
   const was = old !== null && h("del", {}, shortened(JSON.stringify(old)));
   const now = op === "remove" ? " removed" : [was && " → ", h("ins", {}, shortened(JSON.stringify(value)))];
-  return h("li", {}, h("code", {}, dotted(path)), " ", was, now, reason && h("span.quiet", {}, ` · ${reason}`));
+  return h(
+    "li",
+    {},
+    h("code", {}, dotted(path)),
+    " ",
+    was,
+    now,
+    reason && h("span.quiet", {}, ` · ${reason}`),
+  );
 }
 
-const secret = ({ path }) => h("li", {}, h("code", {}, dotted(path)), " ", h("span.badge.warn", {}, "secret"));
+const secret = ({ path }) =>
+  h("li", {}, h("code", {}, dotted(path)), " ", h("span.badge.warn", {}, "secret"));
 
 const rejection = ({ text, code, message }) =>
-  h("li", {}, h("span.badge.bad", {}, "rejected"), " ", h("code", {}, text), h("span.quiet", {}, ` ${message || code}`));
+  h(
+    "li",
+    {},
+    h("span.badge.bad", {}, "rejected"),
+    " ",
+    h("code", {}, text),
+    h("span.quiet", {}, ` ${message || code}`),
+  );
 
 onView(drawState);
 $("state-viewer").addEventListener("change", drawState);

@@ -22,10 +22,13 @@ export function drawTokens({ messages, sections, tokens, budget }) {
   $("tokens").textContent = number(tokens);
   $("budget").textContent = `of ${counted(budget, "token")} (${Math.round((100 * tokens) / budget)}%)`;
   const sums = new Map();
-  for (const each of messages) sums.set(family(each.label), (sums.get(family(each.label)) ?? 0) + each.tokens);
+  for (const each of messages)
+    sums.set(family(each.label), (sums.get(family(each.label)) ?? 0) + each.tokens);
   $("token-bar").replaceChildren(...[...sums].map(segment));
   $("legend").replaceChildren(
-    ...[...sums].map(([label, sum]) => h("li", {}, swatch(label), label, " ", h("span.quiet", {}, number(sum)))),
+    ...[...sums].map(([label, sum]) =>
+      h("li", {}, swatch(label), label, " ", h("span.quiet", {}, number(sum))),
+    ),
   );
   redraw($("sections"), sections.map(sectionRow));
 }

@@ -14,7 +14,10 @@ const elements = new WeakMap();
 
 function depthsInView() {
   const first = Math.max(Math.floor(list.scrollTop / rowHeight()) - MARGIN, 0);
-  const last = Math.min(Math.ceil((list.scrollTop + list.clientHeight) / rowHeight()) + MARGIN, view.length - 1);
+  const last = Math.min(
+    Math.ceil((list.scrollTop + list.clientHeight) / rowHeight()) + MARGIN,
+    view.length - 1,
+  );
   const depths = Array.from({ length: last - first + 1 }, (_, index) => first + index);
   return [...new Set([...depths, view.depth])].sort((a, b) => a - b);
 }
@@ -27,7 +30,10 @@ const draw = coalesced(async () => {
   if (rows.includes(undefined)) return;
   const wanted = rows.map(placed);
   [...$("turn-rows").children].filter((each) => !wanted.includes(each)).forEach((each) => each.remove());
-  wanted.forEach((each, index) => each.isConnected || $("turn-rows").insertBefore(each, $("turn-rows").children[index] ?? null));
+  wanted.forEach(
+    (each, index) =>
+      each.isConnected || $("turn-rows").insertBefore(each, $("turn-rows").children[index] ?? null),
+  );
   list.setAttribute("aria-activedescendant", `turn-${view.depth}`);
 });
 
@@ -43,17 +49,29 @@ function placed(row) {
 function option(row) {
   const actor = view.actor === "@narrator" ? "the narrator" : view.actor;
   const isFork = row.siblings.length > 1;
-  const classes = [row.role, isFork && "fork", !row.seen && "unseen", row.depth === view.length - 1 && "last"];
+  const classes = [
+    row.role,
+    isFork && "fork",
+    !row.seen && "unseen",
+    row.depth === view.length - 1 && "last",
+  ];
   return h(
     ["div.turn", ...classes.filter(Boolean)].join("."),
-    { id: `turn-${row.depth}`, role: "option", "aria-posinset": row.depth + 1, "aria-setsize": view.length, "data-depth": row.depth },
+    {
+      id: `turn-${row.depth}`,
+      role: "option",
+      "aria-posinset": row.depth + 1,
+      "aria-setsize": view.length,
+      "data-depth": row.depth,
+    },
     h(
       "div.row",
       {},
       h("strong", {}, row.speaker),
       isFork && swipes(row),
       row.hidden && h("span.badge", {}, "hidden"),
-      row.secret && (row.seen ? h("span.badge.warn", {}, "secret") : h("span.badge.bad", {}, `unknown to ${actor}`)),
+      row.secret &&
+        (row.seen ? h("span.badge.warn", {}, "secret") : h("span.badge.bad", {}, `unknown to ${actor}`)),
       h("span.depth", {}, number(row.depth)),
     ),
     h("p", {}, row.excerpt),
@@ -105,7 +123,9 @@ list.addEventListener("click", ({ target }) => {
 
 list.addEventListener("keydown", (event) => {
   const page = Math.max(Math.floor(list.clientHeight / rowHeight()), 1);
-  const move = { ArrowUp: -1, ArrowDown: 1, PageUp: -page, PageDown: page, Home: -Infinity, End: Infinity }[event.key];
+  const move = { ArrowUp: -1, ArrowDown: 1, PageUp: -page, PageDown: page, Home: -Infinity, End: Infinity }[
+    event.key
+  ];
   const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
   if (!(move || step) || event.altKey || event.metaKey) return;
   event.preventDefault();

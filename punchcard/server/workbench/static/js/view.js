@@ -6,7 +6,15 @@ import { recall, remember } from "./saved.js";
 const PAGE = 50;
 const PAGES_KEPT = 40;
 
-export const view = recall("view", { story: null, spare: null, tip: 0, length: 1, depth: 0, actor: null, mode: "normal" });
+export const view = recall("view", {
+  story: null,
+  spare: null,
+  tip: 0,
+  length: 1,
+  depth: 0,
+  actor: null,
+  mode: "normal",
+});
 
 // The server may have forgotten it, so nothing is drawn until it has been opened again.
 export const lastStory = view.story?.id;
@@ -39,7 +47,8 @@ export async function openStory(story, keepPlace = false) {
   const isAnother = left !== story.id;
   look({ story, ...branch, depth, actor, spare: isAnother ? left : spare });
   // The story before stays, for Undo. The one before that goes, if it was the page's own.
-  if (isAnother && spare?.startsWith("workbench-") && spare !== story.id) await api.erase(spare).catch(() => {});
+  if (isAnother && spare?.startsWith("workbench-") && spare !== story.id)
+    await api.erase(spare).catch(() => {});
 }
 
 function pageAt(depth) {
@@ -47,7 +56,10 @@ function pageAt(depth) {
   if (!pages.has(start)) {
     const [page, own] = [{}, pages];
     page.loading = api.rows(view.story.id, { tip: view.tip, actor: view.actor, start, limit: PAGE });
-    page.loading.then((rows) => (page.rows = rows), () => own.delete(start));
+    page.loading.then(
+      (rows) => (page.rows = rows),
+      () => own.delete(start),
+    );
     pages.set(start, page);
     if (pages.size > PAGES_KEPT) pages.delete(pages.keys().next().value);
   }
