@@ -1,10 +1,13 @@
 """The server beside the library alone, on one PostgreSQL; and the proxy on a long story."""
 
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from statistics import quantiles
+from typing import NamedTuple
 
+import httpx
 import pytest
 
 import punchcard
@@ -22,8 +25,21 @@ from .workloads import Plain
 CLIENTS, SESSIONS = 50, 200
 
 
+class Run(NamedTuple):
+    """In seconds: each turn's, the whole run's, and the CPU of Punchcard's own processes."""
+
+    turns: list[float]
+    wall: float
+    cpu: float
+
+
+def cpu_of(*servers):
+    pages = [httpx.get(f"{server.url}/metrics", timeout=60).text for server in servers]
+    return sum(float(re.search(r"^process_cpu_seconds_total (.+)", page, re.M)[1]) for page in pages)
+
+
 def library_alone(store, clients, turns):
-    """The same turns from threads of one process. Gives each one's seconds, and the whole run's."""
+    """The same turns from threads of one process."""
     with punchcard.open(store, embedder=None) as runtime:
         sessions = [runtime.create_session(**STORY) for _ in range(SESSIONS)]
 
@@ -39,9 +55,10 @@ def library_alone(store, clients, turns):
 
         with ThreadPoolExecutor(clients) as pool:
             list(pool.map(partial(play, count=SESSIONS // clients), range(clients)))
-            started = time.perf_counter()
+            started, cpu = time.perf_counter(), time.process_time()
             runs = list(pool.map(partial(play, count=turns // clients), range(clients)))
-            return [each for run in runs for each in run], time.perf_counter() - started
+            seconds = [each for run in runs for each in run]
+            return Run(seconds, time.perf_counter() - started, time.process_time() - cpu)
 
 
 def over_http(store, clients, turns):
@@ -52,23 +69,23 @@ def over_http(store, clients, turns):
         Crowd([one.url, other.url], clients=clients, sessions=SESSIONS) as crowd,
     ):
         crowd.wait_for(SESSIONS)
-        warm, started = len(crowd.seconds), time.perf_counter()
+        cpu, warm, started = cpu_of(one, other), len(crowd.seconds), time.perf_counter()
         crowd.wait_for(turns)
-        return crowd.seconds[warm:], time.perf_counter() - started
+        return Run(crowd.seconds[warm:], time.perf_counter() - started, cpu_of(one, other) - cpu)
 
 
 def p99(seconds):
     return quantiles(seconds, n=100)[98] * 1000
 
 
-@pytest.mark.parametrize(("clients", "turns"), [(1, 300), (CLIENTS, 1500)])
+@pytest.mark.parametrize(("clients", "turns"), [(1, 300), (CLIENTS, 1000)])
 def test_two_servers_beside_the_library(full, report, clients, turns):
     with Postgres() as postgres:
-        served, serving_took = over_http(postgres.new_database(), clients, turns)
-        alone, alone_took = library_alone(postgres.new_database(), clients, turns)
+        runs = [play(postgres.new_database(), clients, turns) for play in (over_http, library_alone)]
     name = f"two servers, {clients} playing, against the library"
-    report.figure(f"{name}: turns a second", "", len(served) / serving_took, len(alone) / alone_took)
-    report.figure(f"{name}: p99 of a turn, wall", "ms", p99(served), p99(alone))
+    report.figure(f"{name}: turns a second", "", *(len(run.turns) / run.wall for run in runs))
+    report.figure(f"{name}: p99 of a turn, wall", "ms", *(p99(run.turns) for run in runs))
+    report.figure(f"{name}: CPU of a turn", "ms", *(1000 * run.cpu / len(run.turns) for run in runs))
 
 
 def test_a_crowd_loses_nothing_to_a_kill_and_a_restart(full, report):

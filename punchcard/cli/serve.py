@@ -14,6 +14,7 @@ from typer import Argument, Option, Typer
 
 from ..errors import NotFoundError, UsageError
 from ..limits import DEFAULT_LIMITS, MB
+from ..memory.lifecycle import LLM
 from ..runtime import DEFAULT_TENANT, Runtime
 from ..runtime import open as open_runtime
 from ..store import keys as key_rows
@@ -38,6 +39,9 @@ def serve(
     upstream_model: Annotated[
         str, Option(envvar="PUNCHCARD_UPSTREAM_MODEL", help="The model that the proxy asks for.")
     ] = "",
+    llm_url: Annotated[str | None, Option(help="An endpoint for triage and summaries.")] = None,
+    llm_model: Annotated[str | None, Option(help="The model to ask there.")] = None,
+    llm_key_env: Annotated[str | None, Option(help="The environment variable that holds its key.")] = None,
     tokenizer: Annotated[str | None, Option(help="A Hugging Face name or a tokenizer.json.")] = None,
     embedder: Annotated[str, Option(help="A sentence-transformers model, auto, or none.")] = "auto",
     rate: Annotated[
@@ -62,12 +66,15 @@ def serve(
             # A browser in the terminal would not return until it had its page.
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
+    if (llm_url or llm_model or llm_key_env) and not (llm_url and llm_model):
+        raise UsageError("a language model needs both --llm-url and --llm-model")
     key = os.environ.get("PUNCHCARD_UPSTREAM_KEY", "").strip()
     target = None if upstream is None else Upstream(upstream, upstream_model, key)
     with open_runtime(
         store,
         paths=paths or (),
         tokenizer=tokenizer,
+        llm=LLM(llm_url, llm_model, key_env=llm_key_env) if llm_url and llm_model else None,
         embedder=None if embedder == "none" else embedder,
         limits={"request_bytes": max_body * MB},
     ) as runtime:

@@ -101,6 +101,20 @@ def test_a_broken_answer_leaves_the_story_as_it_was(ask, session, model, ending)
     assert (shown(session), gold(session)) == ([GREETING], 10)
 
 
+@pytest.mark.parametrize(
+    "members",
+    [
+        '"messages": [{"role": "user", "content": 5}]',
+        '"messages": [{"role": "tool", "content": NaN}]',
+        '"messages": [], "top_p": 1e999',
+    ],
+)
+def test_a_malformed_request_never_reaches_the_upstream(client, session, model, members):
+    body = f'{{"model": "{session.id}", {members}}}'
+    response = client.post(PATH, content=body, headers={"Content-Type": "application/json"})
+    assert (response.status_code, model.requests) == (422, [])
+
+
 def test_an_upstream_that_is_down_is_a_bad_gateway(runtime):
     with serving(runtime, upstream=Upstream(f"http://127.0.0.1:{free_port()}", "real")) as client:
         assert client.post(PATH, json={"model": "maren", "messages": []}).status_code == 502

@@ -1,4 +1,6 @@
 import json
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
@@ -6,7 +8,7 @@ import pytest
 
 import punchcard
 from punchcard.store import answers
-from tests.server.serving import CARD, STATE, serving, spend
+from tests.server.serving import CARD, STATE, MockModel, serving, spend
 
 JSON = {"Content-Type": "application/json"}
 
@@ -52,13 +54,16 @@ def test_a_turn_over_http_is_the_librarys(client, session, story):
     assert ok(client.get(story))["head"] == turn
 
 
-def test_another_server_stores_the_effects_of_a_prompt(store):
+def test_servers_on_one_store_share_prompts_and_search(store):
     preset = {"source": "{{ '{{setvar::mood::glad}}' | macros }}Go."}
     with punchcard.open(store, embedder=None) as one, punchcard.open(store, embedder=None) as other:
         with serving(one) as first, serving(other) as second:
             ok(first.post("/v1/sessions", json={"card": CARD, "id": "s", "preset": preset}))
             receipt = ok(first.post("/v1/sessions/s/render"))["receipt"]
-            say(second, "/v1/sessions/s", "Hello.", "assistant", prompt=receipt)
+            assert ok(first.post("/v1/sessions/s/search", json={"query": "barley"}))["items"] == []
+            turn = say(second, "/v1/sessions/s", "Barley.", "assistant", prompt=receipt)
+            hits = ok(first.post("/v1/sessions/s/search", json={"query": "barley"}))["items"]
+            assert [hit["turn_id"] for hit in hits] == [turn["id"]]
         assert one.session("s").render_string("{{ vars.mood }}") == "glad"
 
 
@@ -75,6 +80,27 @@ def test_ops_patches_edits_and_deletes_reach_the_story(client, session, story):
     )
     siblings = every(client, f"{story}/turns/{first['parent']}/children")
     assert [turn["text"] for turn in siblings] == ["One.", "Uno."]
+
+
+def test_input_is_triaged_and_the_store_stays_free_while_a_model_decides():
+    preset = {"triage": [{"match": "^rest$", "ops": [{"op": "increment", "path": "/gold", "value": 1}]}]}
+    go_on = threading.Event()
+    with (
+        MockModel() as model,
+        punchcard.open(embedder=None, llm=punchcard.LLM(model.url, "real", retries=0)) as runtime,
+        serving(runtime) as client,
+        ThreadPoolExecutor() as pool,
+    ):
+        runtime.create_session(CARD, id="s", state=STATE, preset=preset)
+        assert ok(client.post("/v1/sessions/s/ingest", json={"text": "rest"}))["route"] == "routine"
+        model.script.append([go_on])
+        waiting = pool.submit(client.post, "/v1/sessions/s/ingest", json={"text": "What now?"})
+        while not (model.requests or waiting.done()):
+            time.sleep(0.01)
+        assert ok(client.get("/v1/sessions/s/state"))["state"] == {"gold": 11}
+        assert not waiting.done()
+        go_on.set()
+        assert ok(waiting.result())["text"] == "What now?"
 
 
 def test_pages_hold_everything_once(client, served, session, story):

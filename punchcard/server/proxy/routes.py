@@ -11,6 +11,7 @@ import httpx
 from fastapi import APIRouter, Depends, Header, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
+from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
@@ -104,7 +105,9 @@ async def create_completion(
         response = await connection.send(parameters | {"messages": exchange.messages})
         if body.stream:
             chunks = _stream(caller, exchange, completion, response)
-            return StreamingResponse(chunks, media_type="text/event-stream", headers=_STREAM_HEADERS)
+            # If the client has left already, the generator never starts, and so cannot close it.
+            closing = BackgroundTask(response.aclose)
+            return StreamingResponse(chunks, 200, _STREAM_HEADERS, "text/event-stream", closing)
         answer = completion.screened(await whole(response), "message")
         if await request.is_disconnected():
             raise ClientDisconnect

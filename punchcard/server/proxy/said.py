@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ...errors import UsageError
 from ...names import replace_names
+from ...store.codec import plain_json
 from ...timeline import Message, Setup
 
 # Only this many of a request's last messages are read, so that its cost does not grow with the story.
@@ -49,7 +50,7 @@ def read_messages(messages: Sequence[dict[str, Any]]) -> Conversation:
                 said.append(Said(role, text, name if isinstance(name, str) else None, (role, _bare(text))))
             if len(said) == HORIZON:
                 break
-    return Conversation(said[::-1], tools[::-1])
+    return Conversation(said[::-1], plain_json(tools[::-1], "a tool's message"))
 
 
 def keys_of(message: Message, setup: Setup) -> list[Key]:

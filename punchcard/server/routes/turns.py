@@ -117,7 +117,8 @@ def delete_turn(caller: Writes, id: SessionId, turn: int, expect_head: ExpectHea
 @router.post("/ingest", response_model=Turn, status_code=201)
 def ingest_message(caller: Writes, id: SessionId, body: Text) -> Json:
     """Adds a user's message through the preset's triage."""
-    return caller.change(id, body.expect_head, lambda session: session.ingest(body.text), 201)
+    write = caller.runtime.session(id)._triaged(body.text)
+    return caller.change(id, body.expect_head, lambda session: write(None), 201)
 
 
 @router.post("/ops", response_model=Turn, status_code=201)
