@@ -1,8 +1,9 @@
 """Turns a caller's assets and people into a snapshot's ``config``."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from .assets.card import Card
 from .assets.library import AssetSource, Library
@@ -19,6 +20,9 @@ Lorebooks = AssetSource | Lorebook | Sequence[AssetSource | Lorebook]
 User = str | Mapping[str, str]
 Note = str | Mapping[str, Any]
 
+_Asset = TypeVar("_Asset", Card, Lorebook, Preset)
+
+_log = logging.getLogger("punchcard")
 _NO_NOTE = {"text": "", "depth": 4, "role": "system"}
 
 
@@ -45,8 +49,8 @@ class Configuration:
     ) -> "Configuration":
         return cls(
             None if cards is None else _cards(cards, library),
-            None if lorebooks is None else [library.lorebook(book) for book in _listed(lorebooks)],
-            None if preset is None else read_preset(preset, library),
+            None if lorebooks is None else [_told(library.lorebook(x), x) for x in _listed(lorebooks)],
+            None if preset is None else _told(read_preset(preset, library), preset),
             None if user is None else _user(user),
             None if note is None else _note(note),
         )
@@ -73,12 +77,20 @@ def check_name(name: object, what: str) -> str:
     return name
 
 
+def _told(asset: _Asset, source: object) -> _Asset:
+    """A caller who did not load the asset has no other way to see its warnings."""
+    if asset is not source:
+        for warning in asset.warnings:
+            _log.warning("%s: %s", asset.name or type(asset).__name__.lower(), warning)
+    return asset
+
+
 def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _cards(sources: Cards, library: Library) -> list[Card]:
-    cards = [library.card(source) for source in _listed(sources)]
+    cards = [_told(library.card(source), source) for source in _listed(sources)]
     if not cards:
         raise UsageError("a story needs at least one card")
     seen: set[str] = set()

@@ -24,15 +24,19 @@ def decode(body: bytes) -> Any:
 def plain_json(value: object, what: str) -> Any:
     """A copy of a caller's value, just as it will read back from the store."""
     try:
-        return json.loads(json.dumps(value, allow_nan=False, default=_as_dict))
+        return json.loads(json.dumps(value, allow_nan=False, default=_as_plain))
     except (TypeError, ValueError, RecursionError) as error:
         raise UsageError(f"{what} must be a JSON value: {error}") from None
 
 
-def _as_dict(value: object) -> dict[Any, Any]:
-    if not isinstance(value, Mapping):
-        raise TypeError(f"it holds a {type(value).__name__}")
-    return dict(value)
+def _as_plain(value: object) -> object:
+    """Any mapping; and what was read from Punchcards, which only ``isinstance`` takes for its type."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    for kind in (bool, int, float, str, list):
+        if isinstance(value, kind):
+            return kind(value)
+    raise TypeError(f"it holds a {type(value).__name__}")
 
 
 def compress(body: bytes) -> bytes:

@@ -9,7 +9,17 @@ from typing import Any
 from ..access import HOST, NARRATOR
 from ..errors import ConflictError, LimitError, StateError
 from ..lore import check_patches
-from ..state import Outcome, Rejection, Scope, StoryData, apply_ops, apply_patch, apply_reply, lore_patches
+from ..state import (
+    Outcome,
+    Rejection,
+    Scope,
+    StoryData,
+    apply_ops,
+    apply_patch,
+    apply_reply,
+    lore_patches,
+    recast,
+)
 from ..store import items, sessions, turns
 from ..store.codec import encode, plain_json
 from ..store.items import ItemRow
@@ -138,6 +148,10 @@ class Writer:
     def _run(self, before: Snapshot, step: Step, *, forgiving: bool) -> tuple[StoryData, dict[str, Any]]:
         data, message = before.data, step.message
         result: dict[str, Any] = {}
+        if step.config and not {"cards", "note"}.isdisjoint(step.config):
+            was, now = self.timeline.setup(before), self.timeline.setup(before.after(data, [step]))
+            outcome = recast(data, was.scope(was.first), list(now.cards), new_note="note" in step.config)
+            data = _log(outcome, result)
         if step.ops is None and step.patch is None and (message is None or message.role != "assistant"):
             return data, result
         setup = self.timeline.setup(before)
