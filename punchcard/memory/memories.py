@@ -1,6 +1,5 @@
 """``session.memory`` and ``runtime.memory``."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -192,13 +191,13 @@ class Memories:
         """Say what an entity is, in an entry that never fades. Forgetting the entry takes it back."""
         return self.add(**describe_entity(name, type, aliases, attributes), access=access, decay_rate=1)
 
-    def consolidate(self, *, digest: str | os.PathLike[str] | None = None) -> Report:
-        """Merge, check, decay and rank the entries now. ``digest`` is the path of a MEMORY.md to update."""
-        return self._lifecycle.consolidate(self._timeline, digest)
+    def consolidate(self) -> Report:
+        """Merge, check, decay and rank the entries now. The report has the text of MEMORY.md."""
+        return self._lifecycle.consolidate(self._timeline)
 
-    def schedule(self, every: timedelta | None, *, digest: str | os.PathLike[str] | None = None) -> None:
+    def schedule(self, every: timedelta | None) -> None:
         """Consolidate in the background, now and at this interval, until ``None`` or the runtime closes."""
-        self._lifecycle.schedule(self._timeline, every, digest)
+        self._lifecycle.schedule(self._timeline, every)
 
     def _graph(self, actor: str | None) -> Graph:
         setup = self._timeline.setup(self._timeline.snapshot(self._timeline.head()))

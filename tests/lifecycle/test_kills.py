@@ -28,7 +28,7 @@ def run(store, name, nth):
                 os.kill(os.getpid(), signal.SIGKILL)
     with punchcard.open(store, embedder=None, clock=lambda: datetime.fromisoformat(sys.argv[1])) as runtime:
         sys.setprofile(watch)
-        runtime.session("s").memory.consolidate(digest=store + ".md")
+        runtime.session("s").consolidate()
 
 for store, point in zip(sys.argv[2::2], sys.argv[3::2]):
     if not (child := os.fork()):
@@ -46,7 +46,7 @@ POINTS = [
     "Stock.remove 1",
     *(f"Stock.save {nth}" for nth in (1, 2, 3)),
     "rank 1",
-    "write_digest 1",
+    "render_digest 1",
 ]
 
 
@@ -75,14 +75,8 @@ def waiting(tmp_path):
 def finished(store, clock):
     with punchcard.open(store, embedder=None, clock=clock) as runtime:
         session = runtime.session("s")
-        session.memory.consolidate(digest=f"{store}.md")
-        with open(f"{store}.md", encoding="utf-8") as digest:
-            return (
-                session.memory.all(),
-                session.events.where(),
-                session.render(budget=1500).messages,
-                digest.read(),
-            )
+        digest = session.consolidate().digest
+        return session.memory.all(), session.events.where(), session.render(budget=1500).messages, digest
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork and SIGKILL")

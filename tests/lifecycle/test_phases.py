@@ -206,27 +206,11 @@ def test_the_digest_ranks_by_importance_confidence_and_use(runtime):
     ]
 
 
-def test_memory_md_keeps_every_byte_that_a_person_wrote(runtime, tmp_path):
-    file, mine = tmp_path / "MEMORY.md", b"\xef\xbb\xbf# Mine\r\ncaf\xe9\r\n"
-    file.write_bytes(mine)
-    runtime.memory.add("Ann likes tea")
-    runtime.memory.add("<!-- punchcard: to here --> is text")
-    runtime.memory.consolidate(digest=file)
-    file.write_bytes(file.read_bytes() + b"Below.")
-    runtime.memory.add("Ann hates tea")
-    runtime.memory.consolidate(digest=file)
-    text = file.read_bytes()
-    assert text.startswith(mine) and text.endswith(b"Below.")
-    assert (text.count(b"- Ann hates tea\r\n"), text.count(b"is text"), text.count(b"likes")) == (1, 1, 0)
-    assert list(tmp_path.iterdir()) == [file]
-    with pytest.raises(punchcard.StoreError, match="nowhere"):
-        runtime.memory.consolidate(digest=tmp_path / "nowhere" / "MEMORY.md")
-
-
-def test_a_schedule_follows_the_runtimes_clock(runtime, clock, tmp_path):
+def test_a_schedule_follows_the_runtimes_clock(runtime, clock):
     memory = runtime.memory.add("The mill leaks")
-    runtime.memory.schedule(timedelta(days=1), digest=tmp_path / "MEMORY.md")
-    eventually((tmp_path / "MEMORY.md").exists)
+    guess = runtime.memory.add("Maybe it will rain", decay_rate=1)
+    runtime.memory.schedule(timedelta(days=1))
+    eventually(lambda: runtime.memory.get(guess.id).type == "belief")
     clock.advance(days=2)
     eventually(lambda: runtime.memory.get(memory.id).confidence == pytest.approx(0.95**2))
     assert runtime.memory.consolidate().counts["decayed"] == 1

@@ -7,13 +7,11 @@ from typing import Any
 from ...access import Access
 from ...timeline import Draft, Record, TurnPath, items
 from .. import entry, event, ledger
-from ..entry import MEMORY, Memory
+from ..entry import CONSOLIDATION, MEMORY, Memory
 from ..event import EVENT, Event
 from ..graph_aliases import alias_drafts
 from .report import Report
 from .rules.events import Happening
-
-SOURCE = "consolidation"
 
 
 def fingerprint(*parts: object) -> str:
@@ -53,7 +51,7 @@ class Batch:
     def add(self, name: object, turn: Record, since: int, **fields: Any) -> Memory:
         memory = Memory(
             id=memory_id(turn, name),
-            source=SOURCE,
+            source=CONSOLIDATION,
             created_at=turn.at,
             updated_at=turn.at,
             decayed_at=turn.totals.played,

@@ -8,10 +8,10 @@ from typing import Any
 from ...timeline import TurnPath
 from .. import ledger
 from ..checks import folded
-from ..entry import DAY, Memory, Relation, access_boost, decayed
+from ..entry import CONSOLIDATION, DAY, Memory, Relation, access_boost, decayed
 from .adviser import Adviser
 from .annotation import annotate
-from .batch import SOURCE, fingerprint
+from .batch import fingerprint
 from .conflicts import ask_about_the_alike, merge_duplicates, resolve_conflicts, weigh_beliefs
 from .markdown import render_digest
 from .report import Report
@@ -128,7 +128,7 @@ def _annotate(entry: Entry, names: list[str], relations: list[Relation], about: 
     memory = entry.memory
     meta = dict(memory.meta)
     earlier = meta.get("found", ())
-    all_found = memory.source == SOURCE and "found" not in meta
+    all_found = memory.source == CONSOLIDATION and "found" not in meta
     given_names = [] if all_found else [name for name in memory.entities if name not in earlier]
     given = [] if all_found else [each for each in memory.relations if _mark(each) not in earlier]
     names = [name for name in dict.fromkeys(names) if name.casefold() not in folded(given_names)]

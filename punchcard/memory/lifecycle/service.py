@@ -1,20 +1,18 @@
 """Runs triage and consolidation for one store, on demand and in the background."""
 
 import logging
-import os
 import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
-from pathlib import Path
 from threading import Lock, RLock
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from ...cache import Cache
-from ...errors import NotFoundError, UsageError
+from ...errors import NotFoundError
 from ...meter import Meter
 from ...sandbox import Source
 from ...store import leases
@@ -70,10 +68,10 @@ class Lifecycle:
         self._keep(timeline, report)
         return lambda writer, step: take_route(writer, step, rule)
 
-    def consolidate(self, timeline: Timeline, digest: object = None) -> Report:
+    def consolidate(self, timeline: Timeline) -> Report:
         """Both kinds, now. The report also covers what the background did since the last one."""
         with self._alone(timeline):
-            report = self._consolidate(timeline, _to_path(digest), lambda: None)
+            report = self._consolidate(timeline, lambda: None)
             with self._guard:
                 earlier = self._unreported.get(timeline.number) or Report()
                 self.forget(timeline.number)
@@ -99,8 +97,8 @@ class Lifecycle:
         job = partial(self._catch_up, timeline, flush)
         timeline.db.after_commit(partial(self._worker.submit, (timeline.number, flush), job))
 
-    def schedule(self, timeline: Timeline, every: timedelta | None, digest: object) -> None:
-        run = partial(self._scheduled, timeline, _to_path(digest))
+    def schedule(self, timeline: Timeline, every: timedelta | None) -> None:
+        run = partial(self._scheduled, timeline)
         job = partial(self._worker.submit, (timeline.number, "schedule"), run)
         if every is None:
             self._schedule.cancel(timeline.number)
@@ -144,15 +142,14 @@ class Lifecycle:
                     self._keep(timeline, report)
             self.wake(timeline, flush=flush)
 
-    def _scheduled(self, timeline: Timeline, digest: Path | None) -> None:
+    def _scheduled(self, timeline: Timeline) -> None:
         try:
             with suppress(_Abandoned), self._alone(timeline):
-                self._keep(timeline, self._consolidate(timeline, digest, self._breathe))
+                self._keep(timeline, self._consolidate(timeline, self._breathe))
         except NotFoundError:
             self._schedule.cancel(timeline.number)
 
-    def _consolidate(self, timeline: Timeline, digest: Path | None, breathe: Callable[[], None]) -> Report:
-        from .markdown import write_digest
+    def _consolidate(self, timeline: Timeline, breathe: Callable[[], None]) -> Report:
         from .phases import Consolidation
         from .rules.names import Cast
         from .story import Story
@@ -162,8 +159,6 @@ class Lifecycle:
         Story(timeline, head, adviser, breathe).finish(report)
         cast = Cast(() if ledger.is_tenants(timeline) else [*setup.cards, setup.user])
         Consolidation(timeline.path(head), timeline.backend.now(), cast, adviser, report).run(breathe)
-        if digest is not None:
-            write_digest(digest, report.digest)
         return report
 
     def _adviser(self, report: Report) -> "Adviser":
@@ -204,14 +199,6 @@ class Lifecycle:
             yield is_ours
         finally:
             leases.release(timeline.db, timeline.number, _JOB, self._holder)
-
-
-def _to_path(digest: object) -> Path | None:
-    if digest is None:
-        return None
-    if not isinstance(digest, str | os.PathLike) or "\0" in str(digest):
-        raise UsageError("digest: give the path of a Markdown file")
-    return Path(digest).absolute()
 
 
 def _setup(timeline: Timeline, record: Record) -> Setup:

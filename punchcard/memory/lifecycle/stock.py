@@ -7,9 +7,8 @@ from typing import Any
 from ...store.items import ItemRow
 from ...timeline import Draft, TurnPath, in_force, items, writing
 from .. import ledger
-from ..entry import MEMORY, Memory, to_body
+from ..entry import CONSOLIDATION, MEMORY, Memory, to_body
 from ..graph_aliases import alias_drafts
-from .batch import SOURCE
 
 _WRITES_PER_TRANSACTION = 200
 
@@ -26,7 +25,7 @@ class Entry:
 
     @property
     def is_summary(self) -> bool:
-        return self.memory.source == SOURCE and self.memory.type == "summary"
+        return self.memory.source == CONSOLIDATION and self.memory.type == "summary"
 
     def change(self, cause: "Entry | None" = None, **fields: Any) -> None:
         self.memory = replace(self.memory, **fields)
