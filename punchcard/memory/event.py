@@ -84,7 +84,8 @@ def record_tagged_events(writer: Writer, record: Record) -> None:
         }
         if named["summary"]:
             event = _tagged(named, message, record.at)
-            writer.anchor([Draft(EVENT, event.id, to_body(event), record, since=record.depth)])
+            body = {**to_body(event), "tagged": True}
+            writer.anchor([Draft(EVENT, event.id, body, record, since=record.depth)])
 
 
 def _elements(text: str) -> Iterator[tuple[dict[str, str], str]]:

@@ -43,6 +43,8 @@ class Passage:
     since: int = -1
     # Its text was drawn from the messages of depth ``since`` and on, as a hand-written entry's never is.
     is_derived: bool = False
+    # It says again what one message says. An ``<Event>`` does not: its reply is searched without it.
+    retells: bool = False
     expires: float = math.inf
 
     @property
@@ -138,6 +140,7 @@ def _of_item(row: ItemRow, timeline: Timeline) -> Passage:
         key=key,
         since=since,
         is_derived=is_drawn and since >= 0,
+        retells=is_drawn and since == row.depth and not body.get("tagged"),
         text=body["content" if row.kind == MEMORY else "summary"],
         time=_local_seconds(datetime.fromisoformat(body["created_at" if row.kind == MEMORY else "at"])),
         access=json.dumps(body.get("access")),

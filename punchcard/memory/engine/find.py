@@ -16,7 +16,7 @@ from .index import Index
 from .pool import Pool, Scope
 from .query import read_query
 from .rank import Scale, points
-from .table import DERIVED
+from .table import RETELLS
 from .view import View
 
 _FEWEST_SEEDS = 40
@@ -65,5 +65,5 @@ def _best_first(scored: Sequence[tuple[Pool, TurnPath, Array]]) -> Iterator[Cand
         table = pool.scope.corpus.table
         row = table.rows[rows[place]]
         key = table.strings[row["key"]]
-        retells = bool(row["flags"] & DERIVED) and row["since"] == row["depth"]
+        retells = bool(row["flags"] & RETELLS)
         yield Candidate(float(scores[place]), path, key, int(row["turn"]), retells or not key)

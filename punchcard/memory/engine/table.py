@@ -27,7 +27,7 @@ TERM = np.dtype("<u4")
 COUNT_BITS = 4
 MOST_REPEATS = 2**COUNT_BITS - 1
 
-HAS_TEXT, ASKS, ENDS_ASKING, TELLS_WHEN, FIRST_PERSON, DERIVED = (1 << bit for bit in range(6))
+HAS_TEXT, ASKS, ENDS_ASKING, TELLS_WHEN, FIRST_PERSON, DERIVED, RETELLS = (1 << bit for bit in range(7))
 
 _QUESTION_MARKS = ("?", "？", "؟")
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm][ey]|[Ww]e|[Oo]ur)\b|[我私僕俺]")
@@ -110,6 +110,7 @@ def _flags(passage: Passage) -> int:
     return (
         HAS_TEXT
         | DERIVED * passage.is_derived
+        | RETELLS * passage.retells
         | ASKS * any(mark in text for mark in _QUESTION_MARKS)
         | ENDS_ASKING * text.rstrip(' \n*"”」』').endswith(_QUESTION_MARKS)
         | TELLS_WHEN * tells_when(text)
