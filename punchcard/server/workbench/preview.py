@@ -104,7 +104,7 @@ def _shown(prompt: Prompt, folder: Folder, lore: LoreQuery | None) -> Shown:
         budget=trace.budget,
         warnings=[*context.preset.warnings, *trace.warnings],
         receipt=prompt.receipt,
-        lore=lore and _lore_page(prompt, lore),
+        lore=None if lore is None else _lore_page(prompt, lore),
     )
 
 
