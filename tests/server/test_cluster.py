@@ -1,9 +1,11 @@
+import threading
+import time
 from contextlib import closing
 
 import punchcard
 from tests.postgres import Postgres
 from tests.server.crowd import Client, Crowd
-from tests.server.serving import serve_command
+from tests.server.serving import CARD, MockModel, serve_command
 
 
 def play_through_failures(*, clients, sessions, turns):
@@ -32,6 +34,30 @@ def play_through_failures(*, clients, sessions, turns):
     assert len(crowd.seconds) >= 3 * turns
     assert sum(client.retries for client in crowd.clients) > 0
     return crowd
+
+
+def test_only_one_server_at_a_time_asks_the_model_about_a_story(store):
+    def play(runtime):
+        for number in range(8):
+            runtime.session("s").append(
+                "user", f"Yesterday Osric told Maren about debt {number} at Saltmere."
+            )
+
+    go_on = threading.Event()
+    with MockModel() as model:
+        options = {"embedder": None, "llm": punchcard.LLM(model.url, "real", retries=0)}
+        model.script += [[go_on], *[400] * 100]
+        with punchcard.open(store, **options) as first, punchcard.open(store, **options) as second:
+            first.create_session(CARD, id="s", preset={"memory": {"buffer": 4}})
+            play(first)
+            deadline = time.monotonic() + 60
+            while not model.requests and time.monotonic() < deadline:
+                time.sleep(0.01)
+            play(second)
+            second._services.lifecycle._worker.wait()
+            asked = len(model.requests)
+            go_on.set()
+    assert asked == 1
 
 
 def test_no_turn_is_lost_or_doubled_when_a_server_dies_and_the_database_restarts():

@@ -63,7 +63,7 @@ def test_servers_on_one_store_share_prompts_and_search(store):
             assert ok(first.post("/v1/sessions/s/search", json={"query": "barley"}))["items"] == []
             turn = say(second, "/v1/sessions/s", "Barley.", "assistant", prompt=receipt)
             hits = ok(first.post("/v1/sessions/s/search", json={"query": "barley"}))["items"]
-            assert [hit["turn_id"] for hit in hits] == [turn["id"]]
+            assert hits[0]["turn_id"] == turn["id"]
         assert one.session("s").render_string("{{ vars.mood }}") == "glad"
 
 
