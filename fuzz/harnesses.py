@@ -6,7 +6,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import punchcard
-from punchcard import PunchcardError, Runtime, Session, StoreError
+from punchcard import PunchcardError, Runtime, Session, StoreError, jsregex
+from punchcard.meter import Meter
 
 # Low, so that an input that runs into a limit costs little.
 LIMITS = punchcard.Limits(render_seconds=0.25, render_bytes=1 << 20, asset_bytes=1 << 20, state_nodes=5_000)
@@ -101,6 +102,17 @@ def reply(runtime: Runtime, data: bytes) -> None:
     _reload(runtime, session)
 
 
+def message(runtime: Runtime, data: bytes) -> None:
+    """Triage, the rules of consolidation and search all read a message's prose."""
+    session, text = runtime.create_session(CARD, preset=BARE, greeting=None), _text(data)
+    session.ingest(text)
+    session.append("assistant", text)
+    session.memory.add(text)
+    session.archive(session.head.id)
+    session.consolidate()
+    session.memory.search(text)
+
+
 def ops(runtime: Runtime, data: bytes) -> None:
     """A JSON object with an initial ``state``, and ``steps`` that hold ops, a patch or a reply."""
     story = _json(data)
@@ -132,9 +144,6 @@ def path(runtime: Runtime, data: bytes) -> None:
 
 
 def regex(runtime: Runtime, data: bytes) -> None:
-    from punchcard import jsregex
-    from punchcard.meter import Meter
-
     flags, _, source = _text(data).partition("/")
     pattern = jsregex.compile(source, flags)
     for subject in (*CHAT, source):
@@ -143,7 +152,10 @@ def regex(runtime: Runtime, data: bytes) -> None:
 
 HARNESSES: dict[str, Harness] = {
     "container": card,
-    **{each.__name__: each for each in (card, lorebook, preset, chat, save, macros, reply, ops, path, regex)},
+    **{
+        each.__name__: each
+        for each in (card, lorebook, preset, chat, save, macros, reply, message, ops, path, regex)
+    },
 }
 
 

@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 
 _NUMBERS = [0, 1, -1, 2, 0.5, -0.0, 1e308, 1e-320, 2**31, 2**53 + 1, 2**63, -(2**63) - 1, 10**30, 10**400]
-_TEXTS = [
+TEXTS = [
     *("", " ", "\0", "\n", "\r", "\ud800", "\udc00", "\u2028", "🦦", "²", "٣", "İ", "ß", "-", "/", ".", "\\"),
     *(
         "{{",
@@ -60,16 +60,16 @@ def _once(data: bytes, words: Sequence[str], rng: Random) -> bytes:
 
 
 def _change_value(values: list[Any], words: Sequence[str], rng: Random) -> None:
-    places = list(_places(values))
-    parent, key = rng.choice(places)
-    other, other_key = rng.choice(places)
+    every = list(places(values))
+    parent, key = rng.choice(every)
+    other, other_key = rng.choice(every)
     old, draw = parent[key], rng.random()
-    new = rng.choice(rng.choice([_NUMBERS, _TEXTS, _OTHERS, words, [other[other_key]], [[old], {"a": old}]]))
+    new = rng.choice(rng.choice([_NUMBERS, TEXTS, _OTHERS, words, [other[other_key]], [[old], {"a": old}]]))
     new = json.loads(json.dumps(new))
     if draw < 0.1:
         del parent[key]
     elif draw < 0.35 and isinstance(parent, dict):
-        parent[rng.choice(rng.choice([words, words, _TEXTS]))] = new
+        parent[rng.choice(rng.choice([words, words, TEXTS]))] = new
     elif draw < 0.2:
         parent.insert(key, new)
     elif draw < 0.7 and isinstance(old, str):
@@ -80,10 +80,10 @@ def _change_value(values: list[Any], words: Sequence[str], rng: Random) -> None:
         parent[key] = new
 
 
-def _places(value: Any) -> Iterator[tuple[Any, Any]]:
+def places(value: Any) -> Iterator[tuple[Any, Any]]:
     for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
         yield value, key
-        yield from _places(value[key])
+        yield from places(value[key])
 
 
 def _change_text(text: str, words: Sequence[str], rng: Random) -> str:
@@ -93,8 +93,8 @@ def _change_text(text: str, words: Sequence[str], rng: Random) -> str:
     choices = [
         "",
         rng.choice(words),
-        rng.choice(_TEXTS),
-        rng.choice(_TEXTS),
+        rng.choice(TEXTS),
+        rng.choice(TEXTS),
         text[elsewhere : elsewhere + rng.randint(1, 30)],
         text[start:end] * rng.choice([2, 100, 3000]),
     ]

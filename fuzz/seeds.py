@@ -25,6 +25,7 @@ _SOURCES = {
     "save": ["exchange/save*.py", "memory/entry.py", "memory/event.py", "access.py", "state/meta.py"],
     "macros": ["macros/*.py"],
     "reply": ["state/*.py", "memory/event.py"],
+    "message": ["memory/lifecycle/rules/*.py", "memory/engine/dates.py"],
     "ops": ["state/*.py", "access.py"],
     "path": ["state/pat*.py", "state/meta.py", "state/projection.py"],
     "regex": ["jsregex/*.py"],
@@ -166,7 +167,8 @@ def _save() -> Iterator[Any]:
     book = {"entries": [{"keys": ["otter"], "content": "Wet. {{setvar::a::1}}", "sticky": 2}]}
     source = (
         "{% history %}{% message 'system' %}{{ character }}{{ state }}{{ lore.before }}{{ route }}"
-        "{{ summaries | map(attribute='content') | join }}{{ memories | map(attribute='content') | join }}{% endmessage %}"
+        "{{ summaries | map(attribute='content') | join }}"
+        "{{ memories | map(attribute='content') | join }}{% endmessage %}"
     )
     preset = {"source": source, "triage": [{"match": "north"}], "memory": {"buffer": 2, "consolidate": False}}
     with punchcard.open(embedder=None, clock=lambda: datetime(2024, 5, 1, tzinfo=UTC)) as runtime:
@@ -196,6 +198,15 @@ def _macros() -> list[str]:
 def _reply() -> Iterator[str]:
     yield from (step["reply"] for case in _ops() for step in case["steps"] if "reply" in step)
     yield '<event type="battle" location="mill" participants="Maren, Ilse">The mill burned.</event>'
+
+
+def _message() -> list[str]:
+    return [
+        "My sister Ilse lives in Old Saltmere. I don't like tea, but I used to love Ilse's ferry.",
+        '*She draws her sword and attacks.* "I promise I will come back on 3 May 2024," Mr. Odo said...',
+        "What did we find at the mill last week, two days ago or in June? <b>Look</b> (OOC: be brief)",
+        "我叫小林，住在灯塔。我喜欢茶，不喜欢咖啡。「昨日、私は灯台に行きました」",
+    ]
 
 
 def _ops() -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -31,7 +32,15 @@ __all__ = [
 _JSON_START = re.compile(r"""\s*(?://|/\*|\{\s*["'/]|\[\s*[\[{"'/])""")
 _BRACKET_START = re.compile(r"\s*[\[{]")
 _FENCE = re.compile(r"\s*```[\w]*[ \t]*\r?\n")
+_UP_TO_A_BRACKET = re.compile(
+    r"""(?:[^"'/\[{]++|"(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?"""
+    r"|//[^\n\r\u2028\u2029]*+|/\*.*?(?:\*/|\Z)|/)*+(?:[\[{]|\Z)",
+    re.DOTALL,
+)
+# An empty object is 3 bytes of text and 70 of memory, and YAML is slow to read, so values are limited too.
+_BYTES_PER_JSON_CONTAINER = 32
 _BYTES_PER_YAML_NODE = 64
+_VALUES_ALWAYS_ALLOWED = 100_000
 
 
 @dataclass(frozen=True)
@@ -120,8 +129,10 @@ def _parse_text(text: str, file: str, limits: Limits, warnings: list[str]) -> An
     if not text.strip():
         raise AssetError("is empty", file=file)
     if _JSON_START.match(text):
+        _check_containers(text, file, limits)
         return parse_json(text, file, limits, warnings)
     if _BRACKET_START.match(text):
+        _check_containers(text, file, limits)
         try:
             return parse_json(text, file, limits, warnings)
         except AssetError as not_json:
@@ -132,8 +143,16 @@ def _parse_text(text: str, file: str, limits: Limits, warnings: list[str]) -> An
     return _parse_yaml(text, file, limits)
 
 
+def _check_containers(text: str, file: str, limits: Limits) -> None:
+    most = max(limits.asset_bytes // _BYTES_PER_JSON_CONTAINER, _VALUES_ALWAYS_ALLOWED)
+    if text.count("{") + text.count("[") > most:
+        one_too_many = next(islice(_UP_TO_A_BRACKET.finditer(text), most, None), None)
+        if one_too_many and one_too_many.end() < len(text):
+            raise LimitError(f"{file}: holds more than {most:,} objects and lists", limit="asset_bytes")
+
+
 def _parse_yaml(text: str, file: str, limits: Limits) -> Any:
-    max_nodes = max(limits.asset_bytes // _BYTES_PER_YAML_NODE, len(text))
+    max_nodes = max(limits.asset_bytes // _BYTES_PER_YAML_NODE, min(len(text), _VALUES_ALWAYS_ALLOWED))
     try:
         return load_yaml(text, max_nodes=max_nodes, max_depth=limits.asset_depth)
     except YamlError as error:

@@ -63,7 +63,8 @@ def number(value: object) -> float:
         if isinstance(value, str):
             value = float(unicodedata.normalize("NFKC", value).replace("−", "-"))
         if isinstance(value, int | float) and math.isfinite(value):
-            return int(value) if value == int(value) else value
+            # Through a float, as JavaScript reads it: an entry's fields hold no more digits than that.
+            return int(float(value)) if value == int(value) else value
     except (ValueError, OverflowError):
         pass
     raise ValueError("a number")
@@ -89,7 +90,7 @@ def identifier(value: object) -> int | str:
     if isinstance(value, str):
         return int(value) if re.fullmatch(r"0|[1-9][0-9]{0,17}", value) else value
     amount = number(value)
-    return amount if isinstance(amount, int) else str(amount)
+    return value if type(value) is int else amount if isinstance(amount, int) else str(amount)
 
 
 def one_of(

@@ -12,6 +12,8 @@ from typing import Annotated, Any, Literal, NotRequired
 from pydantic import ConfigDict, Field, Strict, with_config
 from typing_extensions import TypedDict
 
+from .save_bodies import Route
+
 VERSION = 1
 MARK = "punchcard_save"
 
@@ -88,7 +90,7 @@ class _Turn(TypedDict):
     unset: NotRequired[list[str]]
     timers: NotRequired[dict[str, dict[str, dict[str, _Span]]]]
     greeting: NotRequired[str]
-    route: NotRequired[_Object]
+    route: NotRequired[Route]
     extra: NotRequired[_Object]
     result: NotRequired[_Result]
 

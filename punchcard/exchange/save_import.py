@@ -11,7 +11,7 @@ from typing import Any
 
 from ..access import to_access
 from ..errors import StoreError
-from ..memory import entry, event
+from ..memory.lifecycle.outline import PROGRESS
 from ..replies import check_text, check_time
 from ..services import Services
 from ..state import StoryData, entity_node, lore_patches, patched_note, replay, state_node
@@ -74,9 +74,11 @@ class _Restorer:
         depth = self._depths[self._earlier(item["turn"], "turn")]
         if (item["since"] or 0) > depth:
             raise ValueError("its first source comes after its last")
-        body = None if item["body"] is None else encode(item["body"])
-        if body is not None:
-            _check_item(item)
+        value = item["body"]
+        if item["kind"] == PROGRESS:
+            # These two follow from the turns, which may have been edited.
+            value = [depth, self._timeline.record(item["turn"]).totals.shown, *value[2:]]
+        body = None if value is None else encode(value)
         self._writer.add_item(ItemRow(0, item["kind"], item["key"], item["turn"], depth, item["since"], body))
 
     def finish(self, head: int) -> None:
@@ -114,6 +116,8 @@ class _Restorer:
             fields["message"] = Message(
                 said["role"], text, said["speaker"], said.get("hidden", False), access
             )
+        elif "route" in turn and not {"speaker", "text"} <= turn["route"].keys():
+            raise ValueError("it has a route, but neither a message nor an action")
         if config := turn.get("config"):
             fields["config"] = self._shelved(config)
         return Step(**fields)
@@ -129,17 +133,6 @@ class _Restorer:
         if "preset" in config:
             shelved["preset"] = self._digests["preset", config["preset"]]
         return shelved
-
-
-def _check_item(item: Mapping[str, Any]) -> None:
-    """Memories and events are what people edit in a save. The checksum guards the other kinds."""
-    text: object = ""
-    if item["kind"] == entry.MEMORY:
-        text = entry.from_body(item["key"], item["body"]).content
-    elif item["kind"] == event.EVENT:
-        text = event.from_body(item["key"], item["body"]).summary
-    if not isinstance(text, str):
-        raise ValueError(f"the {item['kind']} has no text")
 
 
 def _replayed(data: StoryData, result: Mapping[str, Any]) -> StoryData:

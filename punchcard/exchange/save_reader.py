@@ -18,6 +18,7 @@ from ..errors import AssetError, LimitError, PunchcardError, StoreError
 from ..limits import Limits
 from ..state.values import LEVELS_PER_LEVEL
 from ..timeline.shelf import RESTORE
+from .save_bodies import BODIES
 from .save_format import MARK, VERSION, Save, checksum
 
 _OWN_LEVELS = 16
@@ -43,6 +44,9 @@ def read_save(source: Path | bytes, limits: Limits) -> SaveFile:
     _check_header(save, file)
     with damage_at(file, ""):
         _adapter(Save).validate_python(save)
+    for index, item in enumerate(save["items"]):
+        with damage_at(file, f"items.{index}.body"):
+            _adapter(BODIES.get(item["kind"], Any)).validate_python(item["body"])
     assets = {}
     for digest, asset in save["assets"].items():
         with damage_at(file, f"assets.{digest[:12]}"):
@@ -98,5 +102,5 @@ def _checked(asset: Card | Lorebook | Preset, file: str, limits: Limits) -> Card
 
 
 @cache
-def _adapter(shape: type) -> TypeAdapter[Any]:
+def _adapter(shape: Any) -> TypeAdapter[Any]:
     return TypeAdapter(shape)

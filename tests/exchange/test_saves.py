@@ -126,7 +126,10 @@ def test_a_save_may_be_written_again_by_another_program(runtime, saved):
         (lambda saved: edited(saved, ["turns", 0, "result", "tree"], {}), "turns.4: .*do not fit the state"),
         (lambda saved: edited(saved, ["assets"], {}), "turns.0: .*not among the file's assets"),
         (lambda saved: edited(saved, ["items", 0, "turn"], 999), "items.0: .*its turn, 999"),
-        (lambda saved: edited(saved, ["items", 0, "body", "content"], 1), "items.0: .*has no text"),
+        (
+            lambda saved: edited(saved, ["items", 0, "body", "content"], 1),
+            "items.0.body.content: .*valid string",
+        ),
         (lambda saved: edited(saved, ["turns", 0, "result", "patches", "below", "note"], [1]), "head: "),
         (lambda saved: edited(saved, ["head"], 999), "head: "),
     ],

@@ -15,7 +15,8 @@ down_revision = {last!r}
 def upgrade():
     op.add_column("sessions", sa.Column("title", sa.Text()))
     op.execute("UPDATE sessions SET title = id")
-    with op.batch_alter_table("turns", recreate="always" if op.get_bind().dialect.name == "sqlite" else "auto") as turns:
+    recreate = "always" if op.get_bind().dialect.name == "sqlite" else "auto"
+    with op.batch_alter_table("turns", recreate=recreate) as turns:
         turns.add_column(sa.Column("mood", sa.Text()))
     {interruption}
     op.execute("UPDATE turns SET mood = 'calm'")
