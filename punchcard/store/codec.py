@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import StoreError, UsageError
@@ -33,7 +33,9 @@ def _as_plain(value: object) -> object:
     """Any mapping; and what was read from Punchcards, which only ``isinstance`` takes for its type."""
     if isinstance(value, Mapping):
         return dict(value)
-    for kind in (bool, int, float, str, list):
+    if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray):
+        return list(value)
+    for kind in (bool, int, float):
         if isinstance(value, kind):
             return kind(value)
     raise TypeError(f"it holds a {type(value).__name__}")
