@@ -37,6 +37,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.stash[_REPORT] = Report()
+    # For the peers too. A model's idle threads spin, and that would count as work.
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 def pytest_terminal_summary(terminalreporter, config):
