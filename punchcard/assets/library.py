@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -13,6 +14,9 @@ from .files import decode_text
 from .lorebook import Lorebook, read_lorebook
 
 AssetSource = str | os.PathLike[str] | bytes | Mapping[str, Any]
+
+# ``rpg.tests.yaml`` holds scenarios for the preset beside it.
+SCENARIO_MARKS = (".tests", ".test")
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has the shipped folders inside the package, a checkout has them beside it.
@@ -34,9 +38,14 @@ class MissingAssetError(AssetError, NotFoundError):
 
 class Library:
     def __init__(self, paths: Iterable[str | os.PathLike[str]], limits: Limits) -> None:
+        if not isinstance(limits, Limits):
+            raise UsageError("limits: give a Limits")
         self.limits = limits
-        given = [paths] if isinstance(paths, str | os.PathLike) else paths
-        self._roots = [Path(path).expanduser().absolute() for path in given]
+        given = [paths] if isinstance(paths, str | os.PathLike) else paths or ()
+        try:
+            self._roots = [Path(os.path.expanduser(path)).absolute() for path in given]
+        except (TypeError, ValueError):
+            raise UsageError("paths: give a list of folders") from None
         for root in self._roots:
             if not root.is_dir():
                 raise UsageError(f"paths: {root} is not a folder")
@@ -61,9 +70,10 @@ class Library:
             return Path(source)
         if not isinstance(source, str):
             raise AssetError(f"a {kind} is a path, a name, bytes or a mapping, not a {type(source).__name__}")
-        path = Path(os.path.expanduser(source)) if "\0" not in source else Path()
-        if os.path.exists(path) and not path.is_dir():
-            return path
+        with suppress(ValueError):  # No file has a NUL or a lone surrogate in its name.
+            path = Path(os.path.expanduser(source))
+            if os.path.exists(path) and not path.is_dir():
+                return path
         return self.named(kind, source)
 
     def named(self, kind: str, name: str) -> Path:
@@ -98,7 +108,8 @@ class Library:
 
     def names(self, kind: str) -> list[str]:
         folders = [folder for folder in self.folders(kind) if folder.is_dir()]
-        return sorted({p.stem for folder in folders for p in folder.iterdir() if p.suffix in _SUFFIXES[kind]})
+        stems = {p.stem for folder in folders for p in folder.iterdir() if p.suffix in _SUFFIXES[kind]}
+        return sorted(stem for stem in stems if not stem.endswith(SCENARIO_MARKS))
 
     def template(self, name: str, near: Sequence[Path] = ()) -> Source | None:
         path = next(self.find("template", name, near), None)

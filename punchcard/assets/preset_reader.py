@@ -35,6 +35,15 @@ _KEYS = (
 _MERGED = ("options", "lore", "memory", "templates")
 _NOT_INHERITED = ("name", "description", "tests")
 _LONGEST_CHAIN = 32
+_TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2")
+_OTHER_FILES = (
+    ({"first_mes", "mes_example"}, "a character card"),
+    ({"entries"}, "a lorebook"),
+    (
+        {"story_string", "input_sequence", "rep_pen"},
+        "a Text Completion file of SillyTavern's: use the preset 'classic' with prompt.as_text",
+    ),
+)
 _SOURCE_KEY = re.compile(r"^source:[ \t]*(\|)?", re.MULTILINE)
 
 
@@ -44,6 +53,7 @@ def read_preset(source: AssetSource | Preset, library: Library) -> Preset:
     reader = _Reader(library)
     fields = reader.read(library.locate("preset", source))
     fields["templates"] = reader.bundle(fields)
+    reader.check_options(fields)
     return _validated({**fields, "warnings": tuple(dict.fromkeys(reader.warnings))}, reader.files[0])
 
 
@@ -51,10 +61,14 @@ class _Reader:
     def __init__(self, library: Library) -> None:
         self._library = library
         self._chain: list[Path] = []
+        self._bundled_everything = False
         self.files: list[str] = []
         self.warnings: list[str] = []
 
     def read(self, source: Path | bytes | Mapping[str, Any]) -> dict[str, Any]:
+        if isinstance(source, Path) and source.suffix in _TEMPLATE_SUFFIXES:
+            cause = f"is a template, not a preset: name it in one, as 'template: {source.name}'"
+            raise AssetError(cause, file=str(source))
         document = parse_document(source, self._library.limits)
         self.warnings += document.warnings
         self.files.append(document.file)
@@ -64,7 +78,7 @@ class _Reader:
         if isinstance(source, Path):
             fields.setdefault("name", source.stem)
         if "source" in fields:
-            fields |= self._place_of_source(source)
+            fields |= self._place_of_source(source, str(fields["source"]))
         has_template = "template" in fields or "source" in fields
         parent = fields.pop("extends", None if has_template else DEFAULT_PRESET)
         _validated(fields, document.file)
@@ -92,6 +106,17 @@ class _Reader:
                     waiting.append(found)
         return dict(sorted(templates.items()))
 
+    def check_options(self, fields: Mapping[str, Any]) -> None:
+        """The shipped templates take their wording from options, and with none they print almost nothing."""
+        if "instructions" in fields.get("options", {}) or "roleplay.j2" not in fields["templates"]:
+            return
+        if "options.instructions" in fields["templates"]["roleplay.j2"] and not self._bundled_everything:
+            name = "rpg" if "rpg.j2" in fields["templates"] else "roleplay"
+            self.warnings.append(
+                f"{name}.j2 reads the options of the preset {name}, and without them leaves out "
+                f"the instructions and the state: add 'extends: {name}'"
+            )
+
     @property
     def _near(self) -> list[Path]:
         """Each preset's own folder; for one in ``presets/``, the ``templates/`` beside that too."""
@@ -111,6 +136,7 @@ class _Reader:
 
     def _every_template(self) -> Iterator[str]:
         """What a name that is only computed at render time could turn out to be."""
+        self._bundled_everything = True
         for folder in self._library.folders("template", self._near):
             for pattern in ("*.j2", "*/*.j2", "*.jinja", "*/*.jinja"):
                 yield from sorted(path.relative_to(folder).as_posix() for path in folder.glob(pattern))
@@ -123,7 +149,7 @@ class _Reader:
             self.warnings += warnings
             return fields
         if set(data) - set(_KEYS) and not set(data) & set(_KEYS[2:]):
-            raise AssetError(f"is not a preset: it has none of the keys {', '.join(_KEYS[2:])}", file=file)
+            raise AssetError(_what_else(data), file=file)
         for key in data:
             if key not in _KEYS:
                 hint = "".join(f"; did you mean {near!r}?" for near in get_close_matches(key, _KEYS, 1))
@@ -133,14 +159,15 @@ class _Reader:
             raise AssetError("give 'template' or 'source', not both", file=file, field="source")
         return fields
 
-    def _place_of_source(self, source: object) -> dict[str, Any]:
+    def _place_of_source(self, source: object, template: str) -> dict[str, Any]:
         if not isinstance(source, Path):
             return {"source_file": "<source>", "source_line": 1}
         text = (
             decode_text(read_bytes(source, self._library.limits), str(source))[0] if source.is_file() else ""
         )
         key = _SOURCE_KEY.search(text)
-        if key is None:
+        # Only a literal block, or one line, has the lines of its file.
+        if key is None or (not key[1] and "\n" in template):
             return {"source_file": f"{source.name} (source)", "source_line": 1}
         return {
             "source_file": source.name,
@@ -154,10 +181,20 @@ class _Reader:
         # A preset may extend the one whose name it shadows.
         fresh = [path for path in matches if path.absolute() not in self._chain]
         if not matches:
-            raise MissingAssetError(f"no preset is named {name!r}", file=file, field="extends")
+            known = ", ".join(self._library.names("preset")[:20])
+            raise MissingAssetError(
+                f"no preset is named {name!r} (there are: {known})", file=file, field="extends"
+            )
         if not fresh or len(self._chain) > _LONGEST_CHAIN:
             raise AssetError(f"{name!r} leads back to this preset", file=file, field="extends")
         return fresh[0]
+
+
+def _what_else(data: Mapping[str, Any]) -> str:
+    for keys, what in _OTHER_FILES:
+        if not keys.isdisjoint(data):
+            return f"is not a preset but {what}"
+    return f"is not a preset: it has none of the keys {', '.join(_KEYS[2:])}"
 
 
 def _extend(parent: Mapping[str, Any], child: Mapping[str, Any]) -> dict[str, Any]:
@@ -180,6 +217,14 @@ def _validated(fields: Mapping[str, Any], file: str) -> Preset:
         return Preset(**fields)
     except ValidationError as error:
         first = error.errors()[0]
-        cause = "is not a known setting" if first["type"] == "extra_forbidden" else first["msg"]
+        cause = _unknown_setting(first["loc"]) if first["type"] == "extra_forbidden" else first["msg"]
         cause = cause.removeprefix("Value error, ").replace("Input should", "should", 1)
         raise AssetError(cause, file=file, field=".".join(map(str, first["loc"]))) from None
+
+
+def _unknown_setting(place: tuple[int | str, ...]) -> str:
+    model = Preset.model_fields[str(place[0])].annotation if len(place) == 2 else None
+    near = get_close_matches(
+        str(place[-1]).removeprefix("world_info_"), getattr(model, "model_fields", ()), 1
+    )
+    return "is not a known setting" + "".join(f"; did you mean {name!r}?" for name in near)

@@ -88,8 +88,9 @@ class Screen:
 
 def _table(*headings: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
+    for number, heading in enumerate(headings):
+        # The first column holds names, which have no space to break at.
+        table.add_column(heading, overflow="fold", no_wrap=not number)
     return table
 
 

@@ -64,7 +64,7 @@ def fit(context: "Context", parts: Sequence[Part], *, reserve: int = 0, floor: i
     ]
     slots = [item for item in layout if isinstance(item, Slot)]
     transcript = EMPTY if history is None else context.transcript(history)
-    newest = transcript.lines[-1] if transcript.lines else None
+    newest = transcript.lines[transcript.newest] if transcript.lines else None
     room = _keep_required(slots, newest, context.budget)
     optional = sorted((slot for slot in slots if not slot.kept), key=lambda slot: -(slot.part.priority or 0))
     room = _keep_optional([slot for slot in optional if (slot.part.priority or 0) > 0], room)

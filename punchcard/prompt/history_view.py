@@ -99,6 +99,9 @@ class UserName(str, Exposed):
         user._persona = persona
         return user
 
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (self.name,)
+
     @property
     def name(self) -> str:
         return str.__str__(self[:])

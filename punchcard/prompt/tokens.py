@@ -4,7 +4,10 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
+from math import ceil, inf
+from numbers import Real
 
 from ..cache import Cache, cached_property
 from ..errors import UsageError
@@ -18,7 +21,7 @@ MESSAGE_OVERHEAD = 4
 
 _ENTRY_OVERHEAD = 200
 _SURROGATE = re.compile("[\ud800-\udfff]")
-# No o200k token goes on past such a line break, so counting the pieces apart gives exactly the count of the whole.
+# No o200k token goes on past such a line break, so the counts of the pieces add up to that of the whole.
 _LINE_END = re.compile(r"\n(?=[^\s/])")
 
 
@@ -51,7 +54,15 @@ class Counter:
         source = self._source
         if source is None:
             return _o200k()
-        return source if callable(source) else _hugging_face(os.fspath(source))
+        return partial(_whole_count, source) if callable(source) else _hugging_face(os.fspath(source))
+
+
+def _whole_count(count: Callable[[str], object], text: str) -> int:
+    """An estimate such as ``len(text) / 4`` is rounded up."""
+    tokens = count(text)
+    if not isinstance(tokens, Real) or not 0 <= float(tokens) < inf:
+        raise UsageError(f"tokenizer: the function must return a number of tokens, not {tokens!r:.40}")
+    return ceil(tokens)
 
 
 def _o200k() -> Count:

@@ -35,6 +35,12 @@ class Transcript:
     def cost(self) -> int:
         return self.costs[-1] - self.costs[0]
 
+    @property
+    def newest(self) -> int:
+        """The index of the last message that prints anything, or else of the last one."""
+        last = len(self.lines) - 1
+        return next((index for index in range(last, -1, -1) if self.lines[index].content), last)
+
     def start_for(self, room: int) -> int:
         """The index from which the rest fit in ``room``."""
         return bisect_left(self.costs, self.costs[-1] - room)

@@ -35,7 +35,7 @@ def choose(transcript: Transcript, *, room: int, budget: int, step: int | None, 
     records = transcript.records
     allowed = bisect_left(records, floor, key=attrgetter("depth"))
     start = transcript.start_for(room)
-    start = min(_cut(records, start, budget, step) if start > allowed else allowed, len(records) - 1)
+    start = min(_cut(records, start, budget, step) if start > allowed else allowed, transcript.newest)
     is_whole = not start and transcript.reaches_the_start
     return Window(transcript.lines[start:], 0 if is_whole else records[start].depth)
 

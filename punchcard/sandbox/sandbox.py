@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
+from time import thread_time
 from typing import Any
 
 from jinja2 import Template, nodes
@@ -115,7 +116,7 @@ def _paused_at(stream: Iterator[str], chunk: str) -> Place | None:
     return file, (line or 1) + chunk.count("\n", 0, len(chunk) - len(chunk.lstrip()))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=8192)
 def _condition(expression: str) -> Template:
     return _build(Source(expression, _CONDITION), "condition", DEFAULT_LIMITS)
 
@@ -126,7 +127,9 @@ def check_expression(expression: str) -> None:
 
 
 def evaluate(expression: str, names: Mapping[str, object], meter: Meter) -> bool:
+    start = thread_time()
     template = _condition(expression)
+    meter.refund(thread_time() - start)
     return bool(_execute(template, Run(template.environment, lambda *_: None, names, meter, None))[0])
 
 

@@ -6,6 +6,7 @@ from .oplog import replay, replay_all
 from .ops import apply_ops
 from .patches import apply_patch
 from .paths import parse_path
+from .recasting import recast
 from .replies import apply_reply
 from .scanner import display_text
 from .story import NO_PATCHES, Change, Outcome, Rejection, Scope, StoryData
@@ -30,6 +31,7 @@ __all__ = [
     "parse_path",
     "patched_note",
     "plain_node",
+    "recast",
     "replay",
     "replay_all",
     "state_node",

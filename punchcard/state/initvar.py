@@ -12,6 +12,7 @@ from ..yaml12 import YamlError, load_yaml
 from .builder import Builder, Source
 from .ledger import Ledger
 from .literals import read_json5, without_fence
+from .meta import misspelt_fields
 from .paths import pointer
 from .stored import is_object, merge
 from .story import Scope
@@ -23,7 +24,7 @@ _CLOSING = re.compile(r"</initvar\s*>", re.IGNORECASE)
 # Plain words in both syntaxes. They stand for the names while the text is parsed.
 _CHAR, _USER = "xCharName7c1e9bx", "xUserName7c1e9bx"
 _STAND_IN = re.compile(f"{_CHAR}|{_USER}")
-_PAIRS_LISTED = 50
+_MOST_LISTED = 50
 
 
 def is_initvar(title: str) -> bool:
@@ -114,11 +115,13 @@ def _load(text: str, scope: Scope) -> Any:
 def _warnings(tree: dict[str, Any], pairs: list[str]) -> list[str]:
     warnings = []
     if pairs:
-        more = f" and {len(pairs) - _PAIRS_LISTED} more" if len(pairs) > _PAIRS_LISTED else ""
+        more = f" and {len(pairs) - _MOST_LISTED} more" if len(pairs) > _MOST_LISTED else ""
         warnings.append(
-            f"two strings were read as [value, description] at {', '.join(pairs[:_PAIRS_LISTED])}{more}:"
+            f"two strings were read as [value, description] at {', '.join(pairs[:_MOST_LISTED])}{more}:"
             ' for a list write {"$value": ["a", "b"]}, or set $meta.pairs to true to silence this'
         )
+    for field, near in list(dict(misspelt_fields(tree)).items())[:_MOST_LISTED]:
+        warnings.append(f"$meta.{field} has no effect; did you mean {near!r}?")
     if is_object(tree.get("session_state")) and "patches" in tree["session_state"]:
         warnings.append(
             "session_state.patches is ordinary data: to patch the card, use the patches= argument"

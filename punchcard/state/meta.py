@@ -1,10 +1,11 @@
 """Checks on ``$meta`` as an author wrote it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from difflib import get_close_matches
 from typing import Any
 
 from ..errors import PunchcardError
-from .stored import RESERVED, Meta
+from .stored import RESERVED, Meta, meta_of
 from .values import invalid
 
 _FLAG = ("true or false", lambda value: isinstance(value, bool))
@@ -42,3 +43,13 @@ def read_meta(written: object, check_access: Callable[[object], None]) -> Meta:
     if meta.pop("strictSet", False):
         meta.setdefault("pairs", False)
     return meta
+
+
+def misspelt_fields(node: Any) -> Iterator[tuple[str, str]]:
+    """Each unknown field in a stored tree that is nearly a known one, with that one."""
+    known = [*_FIELDS, "access", "template"]
+    for field in meta_of(node):
+        if field not in known:
+            yield from ((field, near) for near in get_close_matches(field.lower(), known, 1, 0.8))
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from misspelt_fields(child)

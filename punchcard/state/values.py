@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..errors import StateError
@@ -43,11 +43,11 @@ def json_copy(value: object, limits: Limits) -> Any:
             return str(value)
         if isinstance(value, int | float):
             return finite(int(value) if isinstance(value, int) else float(value))
-        if not isinstance(value, list | Mapping):
+        if not isinstance(value, list | Mapping | Sequence) or isinstance(value, bytes | bytearray):
             raise invalid(f"a value of type {type(value).__name__} is not JSON")
         count += len(value)
         check_size(limits, nodes=count // _VALUES_PER_NODE, depth=depth // LEVELS_PER_LEVEL)
-        if isinstance(value, list):
+        if not isinstance(value, Mapping):
             return [copy(item, depth + 1) for item in value]
         if not all(isinstance(key, str) for key in value):
             raise invalid("the keys of an object must be strings")

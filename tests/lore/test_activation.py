@@ -3,6 +3,7 @@
 import pytest
 
 import punchcard
+from punchcard.sandbox import sandbox
 from tests.lore.stories import active, decisions, story
 
 ANN_AND_BO = [{"name": "Ann"}, {"name": "Bo"}]
@@ -297,3 +298,27 @@ def test_a_secret_entrys_scan_depth_leaves_no_mark_on_the_trace(runtime):
     entries = {"deep": {"scan_depth": 9, "access": ONLY_ANN}, "inn": {"delay_until_recursion": True}}
     session = story(runtime, entries, "inn", "one", "two", card=ANN_AND_BO)
     assert decisions(session, actor="Bo")["inn"].code == "no_match"
+
+
+def test_compiling_conditions_is_not_on_the_clock_of_the_render(monkeypatch):
+    """The clock here moves only while a condition is compiled: ten of them take the allowance twice over."""
+    spent, build = [], sandbox._build
+
+    def slow_build(source, syntax, limits):
+        template = build(source, syntax, limits)
+        spent.append(0.4 * (syntax == "condition"))
+        return template
+
+    monkeypatch.setattr(sandbox, "_build", slow_build)
+    for module in ("punchcard.meter", "punchcard.sandbox.sandbox"):
+        monkeypatch.setattr(f"{module}.thread_time", lambda: sum(spent))
+
+    def active(count):
+        entries = [{"constant": True, "content": "x", "when": f"{count} > {n}"} for n in range(count)]
+        with punchcard.open(embedder=None) as runtime:
+            session = runtime.create_session({"name": "Ann"}, lorebooks=[{"entries": entries}])
+            return session.render_string("{{ lore.active | length }}{% for _ in range(99) %}{% endfor %}")
+
+    assert active(10) == "10"
+    with pytest.raises(punchcard.LimitError):
+        active(100)
