@@ -62,7 +62,7 @@ def _whole_count(count: Callable[[str], object], text: str) -> int:
     tokens = count(text)
     if not isinstance(tokens, Real) or not 0 <= float(tokens) < inf:
         raise UsageError(f"tokenizer: the function must return a number of tokens, not {tokens!r:.40}")
-    return ceil(tokens)
+    return ceil(float(tokens))
 
 
 def _o200k() -> Count:
