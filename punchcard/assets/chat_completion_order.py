@@ -80,6 +80,10 @@ class OrderReader:
                 prompts.append(self._prompt(identifier, defined[identifier], enabled))
             else:
                 self._warnings.append(f"prompt_order: no prompt is named {identifier[:60]!r}; it was skipped")
+        if not any(prompt.identifier == "chatHistory" and prompt.enabled for prompt in prompts):
+            self._warnings.append(
+                "prompt_order: the Chat History marker is missing or off, so prompts hold no chat"
+            )
         return [*prompts, *_left_out(prompts)]
 
     def _objects(self, value: object, field: str) -> list[Mapping[str, Any]]:

@@ -28,8 +28,16 @@ def test_the_order_for_100001_wins_over_other_orders_and_a_prompts_own_switch(ru
     ]
     preset = punchcard.load_preset({"prompts": prompts, "prompt_order": orders})
     assert sent(runtime, preset) == [("system", "new")]
-    assert preset.warnings == ("prompt_order: no prompt is named 'gone'; it was skipped",)
+    assert preset.warnings[0] == "prompt_order: no prompt is named 'gone'; it was skipped"
     assert sent(runtime, {"prompts": prompts, "prompt_order": orders[:1]}) == [("system", "old")]
+
+
+@pytest.mark.parametrize("marker", [None, False, True])
+def test_an_order_without_the_chat_says_so(runtime, marker):
+    history = [] if marker is None else [{"identifier": "chatHistory", "enabled": marker}]
+    preset = punchcard.load_preset({"prompts": [], "prompt_order": [{"identifier": "main"}, *history]})
+    assert (("user", "Hello.") in sent(runtime, preset)) == bool(marker)
+    assert any("prompts hold no chat" in warning for warning in preset.warnings) != bool(marker)
 
 
 def test_missing_and_loosely_typed_fields_take_their_meaning(runtime):
