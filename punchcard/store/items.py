@@ -24,11 +24,6 @@ _OF_KIND = _ROWS.where(_c.kind == bindparam("kind"))
 _INSERT = Statement(insert(items))
 _AFTER = Statement(_ROWS.where(_c.seq > bindparam("after")).order_by(_c.seq).limit(bindparam("limit")))
 _VERSIONS = Statement(_OF_KIND.where(_c.key == bindparam("key")).order_by(_c.seq.desc()))
-_NEWEST = Statement(
-    _OF_KIND.where(_c.key == bindparam("key"), _c.seq < bindparam("before"))
-    .order_by(_c.seq.desc())
-    .limit(bindparam("limit"))
-)
 _DEEPEST = Statement(
     _OF_KIND.where(tuple_(_c.depth, _c.seq) < tuple_(bindparam("depth"), bindparam("seq")))
     .order_by(_c.depth.desc(), _c.seq.desc())
@@ -53,12 +48,6 @@ def after(db: Database, session: int, seq: int, limit: int) -> list[ItemRow]:
 def versions(db: Database, session: int, kind: str, key: str) -> list[ItemRow]:
     """On every branch, newest first."""
     return [ItemRow(*row) for row in db.read(_VERSIONS, session=session, kind=kind, key=key)]
-
-
-def newest(db: Database, session: int, kind: str, key: str, before: int, limit: int) -> list[ItemRow]:
-    """One page of ``versions``, for a key that may have very many."""
-    rows = db.read(_NEWEST, session=session, kind=kind, key=key, before=before, limit=limit)
-    return [ItemRow(*row) for row in rows]
 
 
 def deepest(db: Database, session: int, kind: str, before: tuple[int, int], limit: int) -> list[ItemRow]:

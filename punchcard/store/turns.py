@@ -78,7 +78,7 @@ def after(db: Database, session: int, id: int, limit: int) -> list[TurnRow]:
 
 def trails(db: Database, session: int, ids: Sequence[int]) -> dict[int, bytes]:
     query = select(_c.id, _c.trail).where(_c.session == session, _c.id.in_(ids))
-    return {id: trail for id, trail in db.read(query)}
+    return dict(db.read(query))
 
 
 def keyframe(db: Database, session: int, turn: int) -> bytes | None:
