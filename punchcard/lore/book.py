@@ -19,7 +19,6 @@ class CompiledBook:
     def __init__(self, book: Lorebook) -> None:
         self.book = book
         self.index = Index(book.entries)
-        self.has_timed_entries = bool(self.index.timed)
         self.identity = object()
         """Stands for this book in a cache key, without keeping it alive."""
         self.overlays: Cache[Hashable, Overlay] = Cache(_OVERLAYS)

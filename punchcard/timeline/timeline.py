@@ -119,8 +119,11 @@ class Timeline:
     def keep(self, record: Record, snapshot: Snapshot, weight: int | None = None) -> None:
         kept, known_weight = self.backend.snapshots.get(self.number) or ({}, 0)
         weight = known_weight if weight is None else weight
+        # The parent's counts as new again, or a run of swipes would push it out.
+        parent = [each for each in kept.items() if each[0] == record.parent]
+        others = [each for each in kept.items() if each[0] != record.parent]
         # A new dict each time, because other threads read the old one without a lock.
-        newest = dict([*kept.items(), (record.id, snapshot)][-_SNAPSHOTS_KEPT:])
+        newest = dict([*others, *parent, (record.id, snapshot)][-_SNAPSHOTS_KEPT:])
         self.backend.snapshots.put(self.number, (newest, weight), weight + _SNAPSHOT_OVERHEAD)
 
     def remember(self, record: Record, row: TurnRow) -> Record:
