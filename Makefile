@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench bench-quick
 
 demo: $(VENV)/core.installed
 	$(BIN)/punchcard demo
