@@ -1,6 +1,7 @@
 """One harness under atheris, in a process of its own: libFuzzer ends the one that it runs in."""
 
 import logging
+import re
 import sys
 import traceback
 from pathlib import Path
@@ -11,18 +12,22 @@ import atheris
 from .mutation import mutate
 
 _HANG_SECONDS = 20
-_PARSERS = ("assets", "exchange", "jsregex", "macros", "state", "memory/lifecycle/rules")
+_PARSERS = re.compile(r"punchcard\.(assets|exchange|jsregex|macros|state|yaml12|memory\.lifecycle\.rules)")
 
 
-def _parsers() -> list[str]:
+def _other_modules() -> list[str]:
     """Coverage of the store and the renderer would only slow the start, and guide nothing."""
     root = Path(__file__).parents[1]
-    files = [file for folder in _PARSERS for file in (root / "punchcard" / folder).glob("*.py")]
-    return ["punchcard.yaml12", *(".".join(file.relative_to(root).with_suffix("").parts) for file in files)]
+    names = (
+        ".".join(file.relative_to(root).with_suffix("").parts) for file in root.glob("punchcard/**/*.py")
+    )
+    return [name for name in names if not _PARSERS.match(name)]
 
 
 def _fuzz(name: str, seconds: int, folder: Path) -> None:
-    with atheris.instrument_imports(include=_parsers(), enable_loader_override=False):
+    with atheris.instrument_imports(
+        include=["punchcard"], exclude=_other_modules(), enable_loader_override=False
+    ):
         from .harnesses import HARNESSES, feed, open_runtime
         from .seeds import seeds, words
 

@@ -1,12 +1,15 @@
 """The shapes of a save's items and routes. The code that reads them back trusts them."""
 
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any, Literal, Required
 
 from pydantic import AfterValidator, ConfigDict, Field, Strict, with_config
 from typing_extensions import TypedDict
 
 from ..access import to_access
+from ..memory.checks import choice
+from ..memory.entry import TYPES
 
 
 def _with_zone(text: str) -> str:
@@ -41,7 +44,7 @@ class _Memory(TypedDict, total=False):
     content: Required[str]
     created_at: Required[_Time]
     updated_at: Required[_Time]
-    type: str
+    type: Annotated[str, AfterValidator(partial(choice, name="type", choices=TYPES))]
     source: str
     access: _Access | None
     tags: list[str]

@@ -45,6 +45,11 @@ def test_a_save_whose_items_or_routes_have_the_wrong_shape_is_refused_at_once(ru
     routed = next(turn for turn in save["turns"] if "route" in turn)
     bodies = [(item, "body") for kind, item in items.items() if kind not in ("memory", "event", "alias")]
     fields = [(items["memory"]["body"], "created_at"), (items["event"]["body"], "at"), (routed, "route")]
+    fields += [
+        (item["body"], "type")
+        for item in save["items"]
+        if item["kind"] == "memory" and "type" in item["body"]
+    ]
     for parent, key in bodies + fields:
         right, parent[key] = parent[key], wrong
         with pytest.raises(AssetError, match=r"(items|turns)\.\d+.*is damaged"):

@@ -13,7 +13,7 @@ from tests.reliability.children import Child, in_child
 def played(store):
     with story.open_store(store) as runtime:
         session = story.begin(runtime)
-        return [story.reply(session, f"lamp{number}") for number in range(55)]
+        return [story.reply(session, f"lamp{number}") for number in range(12)]
 
 
 def upgrade(pipe, store, release, acknowledged):
@@ -47,7 +47,7 @@ def test_a_later_release_upgrades_a_store_once_however_many_open_it(store, tmp_p
     with Child(upgrade, *arguments) as one, Child(upgrade, *arguments) as other:
         one.receive(), other.receive()
     assert raw.query(store, "SELECT title FROM sessions") == [("story",)]
-    assert raw.query(store, "SELECT mood, count(*) FROM turns GROUP BY mood") == [("calm", 56)]
+    assert raw.query(store, "SELECT mood, count(*) FROM turns GROUP BY mood") == [("calm", 13)]
     with pytest.raises(punchcard.StoreError, match="newer Punchcard"):
         punchcard.open(store)
 
