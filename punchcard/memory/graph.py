@@ -125,7 +125,8 @@ class Graph:
     def _entity(self, node: str) -> Entity:
         memories = [self._memories[id] for id in self._touching[node]]
         attributes: dict[str, Any] = {}
-        for memory in memories:
+        # An attribute has no strength, so there a guess would pass for a fact.
+        for memory in (each for each in memories if each.type != "belief"):
             about = memory.meta.get("about")
             for name, said in about.items() if isinstance(about, Mapping) else ():
                 if self._node(name) == node and isinstance(said, Mapping):

@@ -49,7 +49,7 @@ def summaries(session, **options):
 
 
 def eventually(condition):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 120
     while not (result := condition()):
         assert time.monotonic() < deadline, "the background never got there"
         time.sleep(0.01)

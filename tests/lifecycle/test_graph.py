@@ -139,3 +139,10 @@ def test_a_question_with_many_answers_favours_the_messages_that_gave_the_graph_s
     assert best() == talk.id
     session.consolidate()
     assert best() == deed.id
+
+
+def test_a_belief_gives_an_entity_no_attribute(runtime):
+    session = story(runtime)
+    session.append("user", "Mira is a sailor. I think Mira is a spy.")
+    assert session.consolidate().counts["beliefs"] == 1
+    assert session.memory.entity("Mira").attributes == {"is_a": "a sailor"}

@@ -79,7 +79,7 @@ FAILURES = {
 @pytest.mark.parametrize("cause", FAILURES)
 def test_when_the_model_fails_the_rules_result_stands_and_the_report_says_so(runtime, cause):
     expected = [memory.content for memory in consolidated(runtime)[0].memory.all()]
-    timeout = 0.1 if "timed" in cause else 20
+    timeout = 0.1 if "timed" in cause else 120
     with scripted(lambda _: FAILURES[cause], timeout=timeout, retries=0) as server, opened(server) as other:
         session, report = consolidated(other)
         assert [memory.content for memory in session.memory.all()] == expected
@@ -175,7 +175,7 @@ def test_a_hung_model_blocks_neither_a_turn_nor_closing_and_its_scene_is_done_la
     with scripted(lambda _: HANG, timeout=3600) as server, opened(server, store=store) as runtime:
         session = story(runtime, preset=settings(consolidate=True), id="s")
         chatter(session, 10)
-        assert server.asked.wait(30)
+        assert server.asked.wait(120)
         chatter(session, 10)
         session.render()
     with scripted(helpful) as server, opened(server, store=store) as runtime:

@@ -35,6 +35,15 @@ def runtime(clock):
         ("The ferry runs on Sundays", "The ferry does not run on Sundays"),
         ("The user works at Acme", "The user works for Initech"),
         ("User likes coffee", "User hates coffee"),
+        ("User lives in Oslo", "The user lives in Rome"),
+        ("I live in Oslo", "I live in Rome now."),
+        ("I like tea", "I don't like tea"),
+        ("My favourite colour is blue", "My favourite colour is green"),
+        ("The user prefers dark mode", "User prefers light mode."),
+        ("Ann prefers tea over coffee", "Ann prefers coffee to tea"),
+        ("The port is 80", "The port is now 443"),
+        ("The deploy is on Friday", "The deploy is on Monday"),
+        ("Our Python version is 3.11", "Our Python version is 3.12."),
         ("alice likes tea", "alice hates tea"),
         ("小红喜欢喝茶", "小红讨厌喝茶"),
         ("小红住在北京", "小红搬到了上海"),
@@ -63,6 +72,14 @@ def test_a_new_fact_supersedes_the_one_that_it_contradicts(runtime, old, new):
         ("Ann is a doctor", "Ann is a mother"),
         ("Ann likes tea because her mother grew it", "Ann likes tea"),
         ("Ann prefers tea", "Ann prefers trains"),
+        ("Ann prefers short answers", "Ann prefers direct answers"),
+        ("I like tea because my mother grew it", "I like tea"),
+        ("I live in Oslo", "Mira lives in Rome"),
+        ("The tower is 30 metres tall", "The tower is 200 years old"),
+        ("The deploy is on Friday", "The deploy is on 3 May"),
+        ("The shop is closed on Monday", "The shop is closed on Friday"),
+        ("The port is 80 (Server 1)", "The port is 443 (Server 2)"),
+        ("The server is down", "The server is slow"),
         ("It was -5 degrees", "It was 5 degrees"),
         ("...", "!!!"),
     ],
@@ -225,3 +242,16 @@ def test_the_report_says_what_it_did_and_why(runtime):
     assert "In conflict (1):\n- Ann likes tea (superseded by: Ann hates tea)" in str(report)
     assert report.to_json()["findings"][0]["kind"] == "conflict"
     assert str(runtime.memory.consolidate()) == "Nothing to consolidate."
+
+
+def test_the_user_is_one_person_with_or_without_the_article(runtime):
+    runtime.memory.add("The user prefers dark mode")
+    runtime.memory.add("User prefers dark mode.")
+    assert len(runtime.memory.consolidate().of("merged")) == 1
+
+
+def test_in_a_story_two_notes_that_say_i_may_be_two_peoples(runtime):
+    session = story(runtime)
+    session.memory.add("I live in Oslo")
+    session.memory.add("I live in Rome")
+    assert not session.consolidate().findings

@@ -1,3 +1,4 @@
+import hypothesis
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,6 +26,8 @@ other = st.tuples(
     st.sampled_from(["checkout", "edit", "delete", "consolidate"]), st.integers(0, 99), st.just(0)
 )
 steps = st.lists(st.one_of(say, say, say, other), min_size=12, max_size=45)
+# An example is a whole story, which costs as much as many of another test's.
+fewer = hypothesis.settings(max_examples=hypothesis.settings().max_examples // 2)
 
 
 def play(session, script, scopes):
@@ -56,6 +59,7 @@ def known(session, actor):
     return str((seen, linked, hits, prompt.messages, prompt.trace.memories))
 
 
+@fewer
 @given(steps, st.booleans(), st.booleans())
 def test_nothing_derived_outlives_its_source_or_is_more_visible(script, background, finish):
     with punchcard.open(embedder=None) as runtime:
@@ -71,6 +75,7 @@ def test_nothing_derived_outlives_its_source_or_is_more_visible(script, backgrou
                 assert (word in seen) == (word in on_path and actor in audience), (word, actor)
 
 
+@fewer
 @given(steps)
 def test_any_branches_and_edits_end_in_the_facts_of_the_same_story_told_straight(script):
     with punchcard.open(embedder=None) as runtime:

@@ -39,7 +39,7 @@ def resolve_conflicts(facts: Mapping[Entry, Reading], report: Report) -> None:
             rivals = [pair for pair in slots.get(slot, [])[-_RIVALS:] if not pair[0].memory.superseded_by]
             for old, held in rivals:
                 if old is not new and contradicts(held, value):
-                    _settle(old, new, report, says_more=facts[old].slot != slot)
+                    _settle(old, new, report, says_more=facts[old].says_more_than(slot))
             slots[slot] = [*rivals, (new, value)]
 
 

@@ -8,6 +8,7 @@ from .cjk import cjk_claims
 from .claim import Claim
 from .english import CUE_WORDS, alias_claim, english_claims
 from .names import Cast
+from .settings import read_setting
 from .text import CJK, Sentence, fold, split_sentences, word_set, words
 
 _HEDGES = re.compile(
@@ -26,6 +27,9 @@ _PHRASING = word_set(
     """doesn't isn't no longer never any more much so too just actually always currently seems it likes loves
     enjoys trusts fears lives works owns has wants knows uses plays"""
 )
+_BARE_USER = re.compile(r"^[Uu]ser(?='s | (?:[a-z]+[^\Ws]s|is|has|does|doesn't|now|no longer) )")
+_FIRST_PERSON = word_set("i i'm my am have don't")
+_WRITER = "Writer"
 _OPPOSITES = {
     "closed": "open",
     "shut": "open",
@@ -67,23 +71,42 @@ class Reading(NamedTuple):
     value: str
     wording: str  # the text without case and punctuation
     is_one_claim: bool
+    settings: tuple[tuple[str, str], ...]  # other slots and values that stand for the whole text
+
+    def says_more_than(self, slot: str) -> bool:
+        return slot != self.slot and slot not in dict(self.settings)
 
     @property
     def stances(self) -> list[tuple[str, str]]:
         """The slot and value of the whole text, and of each plain claim in it."""
         claims = ((claim.slot, claim.value) for claim in self.claims if not claim.hedged)
-        return list(dict.fromkeys([(self.slot, self.value), *claims]))
+        return list(dict.fromkeys([(self.slot, self.value), *self.settings, *claims]))
 
 
 def read_memory(text: str, cast: Cast) -> Reading:
+    text = _BARE_USER.sub("The user", text)
     sentences = split_sentences(text[:1].upper() + text[1:])
+    found = (read_setting(text), _of_the_writer(sentences[0], cast)) if len(sentences) == 1 else ()
+    settings = tuple(filter(None, found))
     claims = tuple(claim for sentence in sentences for claim in find_claims(sentence, cast))
     wording = " ".join(_TOKEN.findall(text.casefold())) or text
     # A text that says more than its one claim is never replaced on the strength of that claim.
     if len(claims) == len(sentences) == 1 and _says_only(text, claims[0]):
         (claim,) = claims
-        return Reading(claims, claim.slot, claim.value, wording, True)
-    return Reading(claims, *_stance(text), wording, False)
+        return Reading(claims, claim.slot, claim.value, wording, True, settings)
+    return Reading(claims, *_stance(text), wording, False, settings)
+
+
+def _of_the_writer(sentence: Sentence, cast: Cast) -> tuple[str, str] | None:
+    """Outside a story, each note's "I" is the same person."""
+    if cast.names or _FIRST_PERSON.isdisjoint(sentence.words):
+        return None
+    claims = find_claims(sentence._replace(speaker=_WRITER), cast)
+    if len(claims) != 1 or claims[0].hedged:
+        return None
+    known = {word.removesuffix("s") for word in (*words(claims[0].text), *_NOISE, *_PHRASING)}
+    beyond = {word for word in sentence.words if word.removesuffix("s") not in known}
+    return (claims[0].slot, claims[0].value) if beyond <= _FIRST_PERSON else None
 
 
 def _says_only(text: str, claim: Claim) -> bool:
