@@ -10,6 +10,7 @@ from ..errors import NotFoundError, StateError
 from ..prompt.budget import Slot
 from ..prompt.result import Prompt, workings
 from ..prompt.template_names import BUILDERS
+from ..state import state_node
 from ..state.paths import parse_path, parse_pointer
 from .fates import fates
 from .scenario import Expect
@@ -46,7 +47,7 @@ def check(expect: Expect, prompt: Prompt) -> Iterator[Failure]:
     if expect.state:
         yield from _state(expect.state, workings(prompt)[0].state.to_display(), "")
     for path in expect.not_resolved:
-        yield from _not_resolved(path, prompt.trace.resolved)
+        yield from _not_resolved(path, prompt)
 
 
 def _missing(text: str, prompt: Prompt) -> Failure:
@@ -175,8 +176,8 @@ def _equal(expected: Any, value: Any) -> bool:
     return isinstance(expected, bool) == isinstance(value, bool) and expected == value
 
 
-def _not_resolved(path: str, resolved: list[str]) -> Iterator[Failure]:
-    root = path.partition(".")[0]
+def _not_resolved(path: str, prompt: Prompt) -> Iterator[Failure]:
+    (root, *keys), resolved = path.split("."), prompt.trace.resolved
     if root not in BUILDERS:
         hint = did_you_mean(root, BUILDERS) or f"Did you mean 'state.{path}'?"
         yield Failure(
@@ -184,3 +185,17 @@ def _not_resolved(path: str, resolved: list[str]) -> Iterator[Failure]:
         )
     elif found := [each for each in resolved if each == path or each.startswith(f"{path}.")]:
         yield Failure("not_resolved", f"the template resolved {', '.join(found[:8])}", path)
+    elif root == "state" and (hint := _misspelling(keys, prompt)):
+        yield Failure("not_resolved", f"the state has no {path!r}, so this could never fail. {hint}", path)
+
+
+def _misspelling(keys: list[str], prompt: Prompt) -> str:
+    """Against the whole state: what is hidden from the actor is the likeliest thing to name."""
+    node = state_node(workings(prompt)[0].view.snapshot.data, lambda _: True).to_display()
+    for key in keys:
+        if not isinstance(node, Mapping):
+            break
+        if key not in node:
+            return did_you_mean(key, node)
+        node = node[key]
+    return ""

@@ -8,7 +8,9 @@ from typing import Literal
 
 from ..assets.card_file import card_document
 from ..assets.chat_completion import is_chat_completion
+from ..assets.encoding import decode_text
 from ..assets.library import SCENARIO_MARKS, Library
+from ..errors import AssetError
 from ..limits import DEFAULT_LIMITS
 
 Kind = Literal["template", "preset", "scenarios", "card", "lorebook", "chat"]
@@ -16,7 +18,9 @@ Kind = Literal["template", "preset", "scenarios", "card", "lorebook", "chat"]
 TEMPLATES = (".j2", ".jinja", ".jinja2")
 DOCUMENTS = (".yaml", ".yml", ".json")
 ASSETS = (*TEMPLATES, *DOCUMENTS, ".png", ".charx", ".lorebook")
+SNIFFED_BYTES = 1 << 20
 
+_STORY_KEY = re.compile(r'"(punchcard_save|chat_metadata|mes)"\s*:|\A\s*\{\s*"user_name"')
 _PRESET_KEYS = frozenset({"extends", "template", "templates", "options", "budget", "triage", "tests"})
 _CARD_KEY = re.compile(r"first_?mes|personality|scenario|char_?name|ch_name|character_book", re.IGNORECASE)
 _SKIPPED_FOLDERS = frozenset({"node_modules", "__pycache__", "site-packages"})
@@ -35,6 +39,21 @@ def kind_of(path: Path) -> Kind | None:
     if is_scenario_file(path):
         return "scenarios"
     return kind_of_data(card_document(path, DEFAULT_LIMITS).data)
+
+
+def opening_text(raw: bytes) -> str:
+    """Enough of a file to recognise it by; empty if it is not text."""
+    try:
+        return decode_text(raw[:SNIFFED_BYTES], "")[0]
+    except AssetError:
+        return ""
+
+
+def story_kind(opening: str) -> Literal["save", "chat"] | None:
+    """A story may be too large to parse just to learn what it is."""
+    if key := _STORY_KEY.search(opening):
+        return "save" if key[1] == "punchcard_save" else "chat"
+    return None
 
 
 def kind_of_data(data: object) -> Kind | None:

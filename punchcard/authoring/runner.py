@@ -20,6 +20,7 @@ from .cases import Case
 from .checks import Failure, check
 from .diff import text_diff, transcript
 from .scenario import Scenario
+from .settling import catch_up, without_background
 
 FindAsset = Callable[[str, str | Mapping[str, Any]], Path | Mapping[str, Any]]
 
@@ -48,29 +49,31 @@ class Result:
         return lines + [f"note: {note}" for note in self.notes if self.failures]
 
 
-def run_case(case: Case, *, update: bool = False) -> Result:
+def run_case(case: Case, *, update: bool = False, embedder: str | None = None) -> Result:
     """Never raises for a fault in the scenario or its files. ``update`` rewrites a snapshot that differs."""
     start = perf_counter()
     try:
-        result = _run(case, update)
+        result = _run(case, update, embedder)
     except (PunchcardError, OSError) as error:
         result = Result(case, [Failure("error", str(error))])
     return replace(result, seconds=perf_counter() - start)
 
 
 @contextmanager
-def played(scenario: Scenario, preset: Preset, asset: FindAsset) -> Iterator[tuple[Prompt, list[str]]]:
+def played(
+    scenario: Scenario, preset: Preset, asset: FindAsset, embedder: str | None = None
+) -> Iterator[tuple[Prompt, list[str]]]:
     """The prompt and the notes, from a store of its own. ``asset(kind, source)`` finds a card or book."""
-    with open_runtime(embedder=None, clock=lambda: NOW) as runtime:
+    with open_runtime(embedder=embedder, clock=lambda: NOW) as runtime:
         story = _Story(runtime, scenario, preset, asset)
         prompt = story.play()
         yield prompt, [*story.notes, *prompt.trace.warnings]
 
 
-def _run(case: Case, update: bool) -> Result:
+def _run(case: Case, update: bool, embedder: str | None) -> Result:
     if case.scenario is None:
         return Result(case, [Failure("error", case.error)])
-    with played(case.scenario, load_preset(case.preset), case.asset) as (prompt, notes):
+    with played(case.scenario, load_preset(case.preset), case.asset, embedder) as (prompt, notes):
         failures = list(check(case.scenario.expect, prompt))
     written = None
     if case.snapshot is not None:
@@ -89,13 +92,11 @@ class _Story:
         self._scenario, self._preset = scenario, preset
         cards = [load_card(asset("card", card)) for card in scenario.card]
         self._names = [card.name for card in cards]
-        # In the background, consolidation would race the render.
-        in_turn = preset.memory.model_copy(update={"consolidate": False})
         self._session: Session = runtime.create_session(
             cards,
             user=scenario.user,
             lorebooks=[asset("lorebook", book) for book in scenario.lorebooks],
-            preset=preset.model_copy(update={"memory": in_turn}),
+            preset=without_background(preset),
             state=scenario.state,
             patches=scenario.patches,
             variables=scenario.variables,
@@ -118,8 +119,7 @@ class _Story:
                 f"message {number} of the chat: {each.text} was rejected: {each.message or each.code}"
                 for each in turn.rejected
             ]
-        if self._preset.memory.consolidate and len(scenario.chat) >= self._preset.memory.buffer:
-            session.consolidate()
+        catch_up(session, self._preset)
         is_narrator = scenario.actor == "narrator" and "narrator" not in self._names
         return self._render(NARRATOR if is_narrator else scenario.actor, scenario.mode)
 

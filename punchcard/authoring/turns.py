@@ -15,9 +15,11 @@ def turn_after(session: Session, count: int) -> int:
 
 
 def previous_turn(session: Session, at: int | None = None) -> int | None:
-    """Where the prompt before this one was rendered: ahead of the last reply, or else of the last message."""
+    """Where the prompt before this one was rendered: ahead of the last reply, or else of the last input."""
     messages = [turn for turn in session.history() if at is None or turn.id <= at]
-    if len(messages) < 2:
-        return None
     replies = [turn for turn in messages[1:] if turn.role == "assistant" and not turn.hidden]
-    return (replies or messages)[-1].parent
+    if replies:
+        return replies[-1].parent
+    if at is None and session.head.route == "routine":
+        return session.head.parent
+    return messages[-1].parent if len(messages) > 1 else None

@@ -23,6 +23,7 @@ def explain(
     budget: story.Budget = None,
     user: story.UserName = None,
     state: story.State = None,
+    embedder: story.Embedder = "none",
     at: Annotated[int | None, Option("--at", help=_AT)] = None,
     entry: Annotated[
         str | None, Option("--why", metavar="ENTRY", help="Say why this lore entry is in, or is not.")
@@ -38,7 +39,14 @@ def explain(
     from .screen import print_json
 
     with story.open_story(
-        card, lorebooks=lorebooks, preset=preset, chat=chat, say=say, user=user, state=state
+        card,
+        lorebooks=lorebooks,
+        preset=preset,
+        chat=chat,
+        say=say,
+        user=user,
+        state=state,
+        embedder=embedder,
     ) as session:
         turn = None if at is None else turn_after(session, at)
         prompt = session.render(budget=budget, at=turn)
@@ -62,6 +70,7 @@ def diff(
     budget: story.Budget = None,
     user: story.UserName = None,
     state: story.State = None,
+    embedder: story.Embedder = "none",
     at: Annotated[list[int] | None, Option("--at", help=f"{_AT} Give two, to compare them.")] = None,
     as_json: story.AsJson = False,
 ) -> None:
@@ -82,6 +91,7 @@ def diff(
         say=say,
         user=user,
         state=state,
+        embedder=embedder,
     ) as session:
         turns = [turn_after(session, count) for count in at]
         if len(presets) == 2:
@@ -131,6 +141,7 @@ def test(
     update: Annotated[bool, Option("--update", help="Rewrite the snapshots that differ.")] = False,
     watch: Annotated[bool, Option("--watch", help="Run again whenever a file is saved.")] = False,
     junit: Annotated[Path | None, Option("--junit", help="Write JUnit XML to this file.")] = None,
+    embedder: story.Embedder = "none",
 ) -> None:
     """Run the scenarios of presets."""
     from ..authoring.watch import changes
@@ -138,18 +149,18 @@ def test(
 
     sources = presets or ["."]
     if not watch:
-        raise Exit(0 if _run_scenarios(sources, words, update, junit) else 1)
+        raise Exit(0 if _run_scenarios(sources, words, update, junit, embedder) else 1)
     screen = Screen()
     for _ in changes(sources):
         screen.clear()
         try:
-            _run_scenarios(sources, words, update, junit)
+            _run_scenarios(sources, words, update, junit, embedder)
         except PunchcardError as error:
             screen.line(plain(f"error: {error}", "red"))
         screen.line(plain("Watching for changes. Ctrl+C stops.", "dim"))
 
 
-def _run_scenarios(sources: list[str], words: str, update: bool, junit: Path | None) -> bool:
+def _run_scenarios(sources: list[str], words: str, update: bool, junit: Path | None, embedder: str) -> bool:
     from ..authoring.cases import find_cases
     from ..authoring.junit import to_junit
     from ..authoring.runner import run_case
@@ -159,7 +170,9 @@ def _run_scenarios(sources: list[str], words: str, update: bool, junit: Path | N
     if not cases:
         hint = f"none has {words!r} in its name" if words else "put some under tests:, or in NAME.tests.yaml"
         raise NotFoundError(f"no scenarios in {', '.join(sources)}: {hint}")
-    results = show_results(run_case(case, update=update) for case in cases)
+    results = show_results(
+        run_case(case, update=update, embedder=story.model_named(embedder)) for case in cases
+    )
     if junit is not None:
         junit.parent.mkdir(parents=True, exist_ok=True)
         junit.write_bytes(to_junit(results))

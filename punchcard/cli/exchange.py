@@ -11,11 +11,13 @@ from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
+from ..assets.atomic import write_atomically
 from ..assets.card import Card
 from ..assets.card_file import card_document
 from ..assets.chat_completion import convert_preset, is_chat_completion
-from ..assets.files import decode_text, open_file
+from ..assets.files import open_file
 from ..assets.lorebook import Lorebook
+from ..authoring.kinds import SNIFFED_BYTES, opening_text, story_kind
 from ..errors import AssetError, LimitError, NotFoundError, UsageError
 from ..exchange import Progress, export_card, export_lorebook
 from ..limits import DEFAULT_LIMITS
@@ -26,8 +28,6 @@ from ..yaml12 import dump_yaml
 from . import story
 
 _log = logging.getLogger("punchcard")
-_STORY_KEY = re.compile(r'"(punchcard_save|chat_metadata|mes)"\s*:')
-_SNIFFED_BYTES = 1 << 20
 
 _Asset = TypeVar("_Asset", Card, Lorebook)
 
@@ -109,11 +109,9 @@ def export(
 
 
 def _story_kind(file: Path) -> Kind | None:
-    with open_file(file) as stream, suppress(AssetError):
-        head = stream.read(_SNIFFED_BYTES)
-        if key := _STORY_KEY.search(decode_text(head, "")[0]):
-            return Kind.SAVE if key[1] == "punchcard_save" else Kind.CHAT
-    return None
+    with open_file(file) as stream:
+        kind = story_kind(opening_text(stream.read(SNIFFED_BYTES)))
+    return Kind(kind) if kind else None
 
 
 def _import_asset(file: Path, folder: Path, *, force: bool) -> None:
@@ -189,18 +187,12 @@ def _with_warnings(source: object, asset: _Asset) -> _Asset:
 
 
 def _write(files: Mapping[Path, bytes], *, force: bool) -> None:
-    """Through a second file, so that a full disk leaves the old one as it was."""
     for path in files:
         if path.exists() and not (force and path.is_file()):
             raise UsageError(f"{path} exists: choose another name, or replace a file with --force")
     for path, content in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{path.name}.part")
-        try:
-            draft.write_bytes(content)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_atomically(path, content)
         print(f"wrote {path}", file=sys.stderr)
 
 

@@ -14,7 +14,7 @@ from ..errors import NotFoundError, UsageError
 from ..limits import DEFAULT_LIMITS
 from ..memory.checks import folded
 from ..memory.lifecycle import LLM
-from .story import AsJson
+from .story import AsJson, model_named
 
 if TYPE_CHECKING:
     from ..memory.graph import Entity
@@ -176,8 +176,7 @@ def _open(context: Context, embedder: str | None) -> "Workspace":
         raise UsageError(
             f"give the folder: punchcard {context.find_root().invoked_subcommand} --workspace DIR"
         )
-    model = embedder or for_all or "auto"
-    return Workspace(folder, embedder=None if model.lower() == "none" else model)
+    return Workspace(folder, embedder=model_named(embedder or for_all or "auto"))
 
 
 def _standard_input() -> str:

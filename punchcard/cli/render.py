@@ -18,11 +18,19 @@ def render(
     budget: story.Budget = None,
     user: story.UserName = None,
     state: story.State = None,
+    embedder: story.Embedder = "none",
     as_json: story.AsJson = False,
 ) -> None:
     """Print the prompt for a card's next message. Needs no store."""
     with story.open_story(
-        card, lorebooks=lorebooks, preset=preset, chat=chat, say=say, user=user, state=state
+        card,
+        lorebooks=lorebooks,
+        preset=preset,
+        chat=chat,
+        say=say,
+        user=user,
+        state=state,
+        embedder=embedder,
     ) as session:
         prompt = session.render(budget=budget)
         trace = prompt.trace

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from ..assets.files import parse_document
 from ..assets.preset_reader import DEFAULT_PRESET
+from ..authoring.settling import catch_up, without_background
 from ..errors import AssetError
 from ..limits import DEFAULT_LIMITS
 from ..loading import load_card, load_lorebook, load_preset
@@ -26,6 +27,9 @@ Say = Annotated[list[str] | None, Option("--say", help="The user's next message.
 Budget = Annotated[int | None, Option("--budget", help="Prompt tokens; else the preset's budget.")]
 UserName = Annotated[str | None, Option("--user", help="The user's name.")]
 State = Annotated[Path | None, Option("--state", help="The initial state, as JSON or YAML.")]
+Embedder = Annotated[
+    str, Option("--embedder", metavar="NAME|auto|none", help="A model for recall by meaning.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -39,6 +43,7 @@ def open_story(
     say: list[str] | None = None,
     user: str | None = None,
     state: Path | None = None,
+    embedder: str = "none",
 ) -> Iterator[Session]:
     """A story in memory. What was repaired in its files goes to standard error."""
     loaded_card, loaded_preset = load_card(card), load_preset(preset or DEFAULT_PRESET)
@@ -49,19 +54,24 @@ def open_story(
         _report(file, book.warnings)
     options: dict[str, Any] = {
         "lorebooks": books,
-        "preset": loaded_preset,
+        "preset": without_background(loaded_preset),
         "state": state and _read_state(state),
     }
     if user is not None:
         options["user"] = user
-    with open_runtime() as runtime:
+    with open_runtime(embedder=model_named(embedder)) as runtime:
         if chat is None:
             session = runtime.create_session(loaded_card, **options)
         else:
             session = runtime.import_chat(chat, loaded_card, **options)
         for text in say or ():
-            session.append("user", text)
+            session.ingest(text)
+        catch_up(session, loaded_preset)
         yield session
+
+
+def model_named(embedder: str) -> str | None:
+    return None if embedder.lower() == "none" else embedder
 
 
 def _read_state(file: Path) -> object:

@@ -3,11 +3,10 @@
 import logging
 import os
 import re
-import secrets
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..assets.atomic import write_atomically
 from ..assets.encoding import decode_text
 from ..assets.files import read_bytes
 from ..cache import cached_property
@@ -119,33 +118,3 @@ def replace_file(root: Path, before: File, after: File) -> bool:
     if place.exists() and not os.access(place, os.W_OK):
         raise StoreError(f"{before.path}: it is read-only, and was left as it is")
     return write_atomically(place, after.raw, expected=before.raw)
-
-
-def write_atomically(place: Path, content: bytes, *, expected: bytes | None = None) -> bool:
-    draft = place.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if place.exists():
-                shutil.copymode(place, draft)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        # An editor takes no lock, so look again at the last moment.
-        if expected is not None and expected != (place.read_bytes() if place.exists() else b""):
-            return False
-        draft.replace(place)
-        _flush_folder(place.parent)
-        return True
-    except OSError as error:
-        raise StoreError(f"{place}: cannot be written: {error.strerror}") from error
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _flush_folder(folder: Path) -> None:
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

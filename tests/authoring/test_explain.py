@@ -176,3 +176,45 @@ def test_diff_compares_two_turns(cli):
     assert difference["lore_added"] == ["Fog"] and "+Fog?" in difference["lines"]
     assert "the chat has 4 messages" in cli("diff", *story, "--at", 9).err
     assert "nothing to compare" in cli("diff", "osric").err
+
+
+def test_what_is_said_goes_through_the_presets_triage(cli, write):
+    write(
+        "p.yaml", "{extends: roleplay, triage: [{match: hug, ops: [{op: increment, path: /hugs, value: 1}]}]}"
+    )
+    write("s.yaml", "hugs: 0")
+    write("c.yaml", "{name: Ann, first_mes: Hello.}")
+    story = ("c.yaml", "--preset", "p.yaml", "--state", "s.yaml", "--say", "hug")
+    assert "── user ──" not in cli("render", *story).out
+    assert "+hugs: 1" in cli("diff", *story).out
+
+
+@pytest.fixture
+def long_story(write):
+    lines = [
+        {"name": "Kai", "is_user": True, "mes": f"We row past islet {n} and count gulls."} for n in range(80)
+    ]
+    write("chat.jsonl", "\n".join(map(json.dumps, [{"user_name": "Kai", "chat_metadata": {}}, *lines])))
+    write("c.yaml", "{name: Ann, first_mes: Hello.}")
+    return "c.yaml", "--chat", "chat.jsonl", "--budget", 900
+
+
+def test_a_long_chat_is_summarised_before_its_prompt_is_built(cli, long_story):
+    first, second = (cli("render", *long_story).out for _ in "ab")
+    assert "The story so far" in first
+    assert first == second
+
+
+@pytest.mark.parametrize("command", ["render", "explain", "diff", "test"])
+def test_no_model_is_used_unless_it_is_named(cli, long_story, monkeypatch, command):
+    named = []
+
+    def opened(embedder="auto", **options):
+        named.append(embedder)
+        return punchcard.open(embedder=None, **options)
+
+    for module in ("cli.story", "authoring.runner"):
+        monkeypatch.setattr(f"punchcard.{module}.open_runtime", opened)
+    arguments = ("rpg", "-k", "dice") if command == "test" else long_story
+    assert cli(command, *arguments).status == cli(command, *arguments, "--embedder", "mine").status == 0
+    assert named == [None, "mine"]

@@ -192,3 +192,10 @@ def test_a_saved_scenario_reads_back_the_same(text):
     expect = {"contains": text, "lore": [text], "state": {text: 1}}
     scenario = read_scenario({"name": text, "card": "ann", "greeting": None, "chat": chat, "expect": expect})
     assert read_scenario(load_yaml(to_yaml([scenario]), max_nodes=10_000, max_depth=9)[0]) == scenario
+
+
+def test_a_misspelt_path_is_not_taken_for_one_that_was_never_resolved(cli, expecting):
+    expecting("not_resolved: [state.hero.alive, state.gold, state.weather]")
+    assert cli("test").status == 0
+    expecting("not_resolved: [state.hero.alivee]")
+    assert "could never fail. Did you mean 'alive'?" in cli("test").out

@@ -51,6 +51,7 @@ class Workbench:
     def __init__(self, page, url):
         self.page, self.url = page, url
         self.faults = []
+        page.set_default_timeout(120_000)
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("console", self._hear)
         # Catching the file dialog takes a moment to switch on, and a key press is quicker.

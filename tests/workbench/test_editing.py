@@ -55,10 +55,11 @@ def test_a_late_answer_never_replaces_a_newer_one(bench):
     with bench.page.expect_request("**/preview?*"):
         bench.edit("rpg.j2", "older")
     bench.source.fill("newer")
+    # Time for a second request to overtake the first, if the page would send one.
     bench.page.wait_for_timeout(500)
-    with bench.page.expect_response(lambda response: "older" in (response.request.post_data or "")):
+    with bench.page.expect_response(lambda response: "older" in (response.request.post_data or "")) as late:
         held[0].continue_()
-    bench.page.wait_for_timeout(300)
+    late.value.finished()
     expect(bench.prompt.locator("p")).to_have_text(["newer"])
     expect(bench.source).to_have_value("newer")
 

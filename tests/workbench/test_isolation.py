@@ -46,9 +46,9 @@ def test_html_in_a_card_stays_text(bench):
 
 
 def test_the_browser_would_refuse_to_parse_a_string_as_html(bench):
-    with pytest.raises(Error, match="TrustedHTML"):
+    logged = bench.page.expect_console_message(lambda message: "TrustedHTML" in message.text)
+    with logged, pytest.raises(Error, match="TrustedHTML"):
         bench.page.evaluate("document.body.innerHTML = '<b>bold</b>'")
-    bench.page.wait_for_timeout(100)
     bench.faults.clear()
 
 

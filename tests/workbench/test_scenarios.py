@@ -1,14 +1,13 @@
-import subprocess
-import sys
-
 from playwright.sync_api import expect
 
+from punchcard.authoring.cases import find_cases
+from punchcard.authoring.runner import run_case
 from tests.workbench.browser import large_book
 
 
-def punchcard_test(preset):
-    command = [sys.executable, "-m", "punchcard", "test", preset.name]
-    return subprocess.run(command, cwd=preset.parent, capture_output=True, text=True)
+def failures(preset):
+    (case,) = find_cases([preset])
+    return "\n".join(run_case(case).report())
 
 
 def test_a_saved_scenario_passes_until_the_preset_breaks_it(bench, tmp_path):
@@ -22,13 +21,10 @@ def test_a_saved_scenario_passes_until_the_preset_breaks_it(bench, tmp_path):
     expect(bench.notices).to_contain_text("It passes")
     expect(bench.notices).not_to_contain_text("not quite")
     assert "traveller.coins: 7" in saved
-    passed = punchcard_test(preset)
-    assert passed.returncode == 0, passed.stdout + passed.stderr
+    assert not failures(preset)
 
     preset.write_text("extends: rpg\nsource: '{% extends \"rpg.j2\" %}{% block lore %}{% endblock %}'\n")
-    failed = punchcard_test(preset)
-    assert failed.returncode == 1
-    assert "Islet 1" in failed.stdout
+    assert "Islet 1" in failures(preset)
 
 
 def test_a_scenario_that_would_fail_is_not_saved(bench):

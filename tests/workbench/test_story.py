@@ -133,3 +133,19 @@ def test_a_chat_of_ten_thousand_turns_is_shown_a_window_at_a_time(bench):
     assert bench.page.locator("*").count() < 1500
     bench.turns.press("Home")
     expect(bench.selected).to_contain_text("Start")
+
+
+def test_an_address_opens_a_session_of_the_store(bench):
+    card = {"name": "Ann", "first_mes": "Welcome to the mill."}
+    assert bench.page.request.post(f"{bench.url}/v1/sessions", data={"id": "mill", "card": card}).ok
+    turns = f"{bench.url}/v1/sessions/mill/turns"
+    before = bench.page.request.get(turns).json()
+    bench.visit("/?session=mill")
+    expect(bench.prompt).to_contain_text("Welcome to the mill.")
+    assert bench.page.request.get(turns).json() == before
+    bench.say("Is it for sale?")
+    assert "Is it for sale?" in bench.page.request.get(turns).text()
+
+    bench.visit("/?session=gone")
+    expect(bench.notices).to_contain_text("no session with the id 'gone'")
+    expect(bench.prompt).to_contain_text("Maren")

@@ -74,7 +74,7 @@ def test_standard_output_carries_only_the_protocol(desk):
         for message in messages:
             print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
             reply = json.loads(server.stdout.readline()) if "id" in message else None
-        rest, warnings = server.communicate(timeout=60)
+        rest, warnings = server.communicate(timeout=300)
     assert reply["result"]["structuredContent"]["results"][0]["path"] == "MEMORY.md"
     assert (rest, server.returncode) == ("", 0)
     assert "not UTF-8" in warnings

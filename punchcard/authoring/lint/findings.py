@@ -77,10 +77,17 @@ class Spot:
             text = warning.removeprefix(f"{self.file}: ")
             if "regular expression" in text:
                 yield self._reported("bad-regex", text, "Correct the pattern.")
+            elif "reads the options of the preset" in text:
+                yield self.lacks_options()
             elif "is not a key" in text or "is not a field" in text:
                 yield self._reported("unknown-field", text, "Rename it, or remove it.")
             else:
                 yield self._reported("repaired", text, "It still loads. Check that this is what you meant.")
+
+    def lacks_options(self) -> Finding:
+        """The reader and lint may both notice it, and equal findings are shown once."""
+        message = "a shipped template reads options that this preset does not set"
+        return self.found("unknown-field", message, "Extend its preset too, as in extends: roleplay.")
 
     def _reported(self, rule: str, text: str, remedy: str, is_own: bool = True) -> Finding:
         """A reader's message starts with a line or a field."""

@@ -59,8 +59,7 @@ def check_options(templates: Templates, options: Mapping[str, Any], spot: Spot) 
             continue
         hint = did_you_mean(read.keys[depth + 1], node)
         if template.is_shipped and not read.guarded:
-            message = "a shipped template reads options that this preset does not set"
-            yield spot.found("unknown-field", message, "Extend its preset too, as in extends: roleplay.")
+            yield spot.lacks_options()
         elif not template.is_shipped and (hint or not read.guarded):
             message = f"{spot.file.name} does not set {'.'.join(read.keys[: depth + 2])}"
             yield template.found(read.line, "unknown-field", message, hint or "Set it under options.")

@@ -11,7 +11,7 @@ from ...assets.card_file import card_document
 from ...assets.chat_completion import convert_preset, is_chat_completion
 from ...assets.chat_reader import read_chat
 from ...assets.files import decode_text, parse_document
-from ...authoring.kinds import TEMPLATES, kind_of_data
+from ...authoring.kinds import TEMPLATES, kind_of_data, opening_text, story_kind
 from ...errors import AssetError
 from ...limits import Limits
 from ...session import Session
@@ -22,8 +22,6 @@ from .stories import Story, cast_of, describe, new_id, retell, start
 
 router = APIRouter()
 
-_SNIFFED = 1 << 20
-_STORY_KEY = re.compile(r'"(punchcard_save|chat_metadata|mes)"\s*:|\A\s*\{\s*"user_name"')
 _JSON_START = re.compile(r'\s*(?:\{\s*"|\[\s*[{"])')
 _PRESET_KEY = re.compile(r"^(?:extends|template|source|options) *:", re.MULTILINE)
 _JINJA_TAG = re.compile(r"\{%-?\s*(?:message|history|extends|block|macro|include|if|for|set)\b")
@@ -71,12 +69,9 @@ def open_file(
 
 def _recognise(raw: bytes, name: str, limits: Limits) -> str | None:
     """``None`` is left to the card reader, which takes the oddest files and best says what is wrong."""
-    try:
-        head = decode_text(raw[:_SNIFFED], name)[0]
-    except AssetError:
-        head = ""
-    if key := _STORY_KEY.search(head):
-        return "save" if key[1] == "punchcard_save" else "chat"
+    head = opening_text(raw)
+    if story := story_kind(head):
+        return story
     try:
         kind = kind_of_data(card_document(raw, limits).data)
     except AssetError:
