@@ -33,9 +33,6 @@ class Entry:
             self.depth = max(self.depth, cause.stated)
             self.since = min(self.since, cause.since)
 
-    def remark(self, **meta: Any) -> None:
-        self.change(meta={**self.memory.meta, **meta})
-
 
 class Stock:
     def __init__(self, path: TurnPath, now: datetime) -> None:
