@@ -87,15 +87,16 @@ _CONDITIONS = (
 )
 
 
-def known_events(view: Viewpoint) -> Iterator[Event]:
-    """The events on the path that the actor may know, newest first."""
+def known_events(view: Viewpoint, start: items.Item | None = None) -> Iterator[Event]:
+    """The events on the path that the actor may know, newest first; with ``start``, none newer than it."""
     seen = set()
     for row in items.rows_on(view.path, EVENT):
-        if row.key not in seen:
-            seen.add(row.key)
-            event = None if row.body is None else from_body(row.key, decode(row.body), row.turn)
-            if event is not None and view.viewer.sees(event.access):
+        is_reached = start is None or (row.depth, row.seq) <= (start.depth, start.seq)
+        if is_reached and row.key not in seen and row.body is not None:
+            event = from_body(row.key, decode(row.body), row.turn)
+            if view.viewer.sees(event.access):
                 yield event
+        seen.add(row.key)
 
 
 class Events:
@@ -156,6 +157,19 @@ class Events:
         """Remove the event from the head on. Earlier turns, and other branches, keep it."""
         with writing(self._timeline) as writer:
             writer.anchor([Draft(EVENT, self.get(id, actor=actor).id, None, writer.head)])
+
+    def _page(
+        self, actor: str | None, cursor: int | None, limit: int, **conditions: Any
+    ) -> tuple[list[Event], int | None]:
+        """Newest first, with the next cursor. That is a row's number, so no later write can shift it."""
+        view = self._view(actor)
+        start = None if cursor is None else items.written_after(self._timeline, cursor - 1, 1)
+        if start == []:
+            return [], None
+        query = EventQuery.of({**conditions, "limit": limit + 1})
+        found = query.run(known_events(view, start[0] if start else None))[::-1]
+        following = items.get(view.path, EVENT, found.pop().id) if len(found) > limit else None
+        return found, following.seq if following else None
 
     def _view(self, actor: str | None) -> Viewpoint:
         return Viewpoint(self._timeline, self._timeline.head(), actor)

@@ -13,6 +13,7 @@ from .usage import usage
 
 # No story can have this id. Its session holds the memories of the tenant as a whole.
 TENANT_SESSION = ""
+_AFTER_THE_STORYS = 2**30
 
 
 def is_tenants(timeline: Timeline) -> bool:
@@ -50,6 +51,15 @@ def entries(path: TurnPath) -> list[Memory]:
     for row in sorted(items.rows_on(path, MEMORY), key=lambda row: row.seq):
         versions.setdefault(row.key, []).append(row)
     return [memory for rows in versions.values() if (memory := in_force_of(path, rows))]
+
+
+def place(path: TurnPath, memory: Memory) -> int:
+    """A number that rises along a story's entries and then its tenant's, and that no later write changes."""
+    shared = tenant_path(path.timeline) if memory.turn_id is None else None
+    path = shared or path
+    rows = item_rows.versions(path.timeline.db, path.timeline.number, MEMORY, memory.id)
+    first = min((row.seq for row in rows if path.holds(row.turn, row.depth)), default=0)
+    return first + (_AFTER_THE_STORYS if shared else 0)
 
 
 def in_force_of(path: TurnPath, rows: list[ItemRow]) -> Memory | None:

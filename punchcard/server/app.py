@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware.cors import CORSMiddleware
 
@@ -13,6 +13,7 @@ from ..errors import StoreError
 from ..runtime import Runtime
 from ..store import Database, answers
 from . import problems, proxy
+from .calls import known_query
 from .guard import Guard
 from .routes import ROUTERS
 from .settings import Settings
@@ -46,8 +47,9 @@ def create_app(runtime: Runtime, settings: Settings | None = None) -> FastAPI:
         lifespan=_lifespan,
     )
     app.state.services, app.state.settings, app.state.metrics = runtime._services, settings, Metrics()
-    for router in (*ROUTERS, proxy.router):
-        app.include_router(router)
+    for router in ROUTERS:
+        app.include_router(router, dependencies=[Depends(known_query)])
+    app.include_router(proxy.router)
     if settings.workbench:
         from .workbench import add_workbench
 

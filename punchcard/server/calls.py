@@ -113,6 +113,16 @@ async def _writing_caller(
     return WritingCaller(request, idempotency_key, await request.body())
 
 
+async def known_query(request: Request) -> None:
+    """A misspelt ``actor`` or ``expect_head`` must not pass for one that was left out."""
+    if request.scope["query_string"] and request.scope["path"].startswith("/v1/"):
+        known = [field.alias for field in request.scope["route"].dependant.query_params]
+        if unknown := request.query_params.keys() - known:
+            name = min(unknown)[:200]
+            detail = f"{name}: is not a parameter of this route, which takes {', '.join(known) or 'none'}"
+            raise Problem(422, "usage", detail, field=name)
+
+
 async def session_id(session: Annotated[str, Path(description="The session's id.")]) -> str:
     return unquote(session)
 

@@ -1,7 +1,7 @@
 """Every error as ``application/problem+json`` (RFC 9457)."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
@@ -37,6 +37,7 @@ _KINDS = (
     (PunchcardError, 422, "usage"),
 )
 _PLACES = ("code", "file", "line", "field", "path", "limit")
+_MOST_FAULTS = 20
 _OPENAI_PATHS = ("/v1/chat/completions", "/v1/models")
 
 SCHEMA = {
@@ -108,8 +109,19 @@ async def answer_error(request: Request, error: Exception) -> Json:
 
 
 def _invalid(error: RequestValidationError) -> Problem:
-    first = error.errors()[0]
-    if first["type"] == "json_invalid":
-        return Problem(400, "request", f"the body is not JSON: {first['ctx']['error']}")
-    field = ".".join(map(str, first["loc"][1:] or first["loc"]))[:200]
-    return Problem(422, "usage", f"{field}: {first['msg']}", field=field)
+    faults = error.errors()[:_MOST_FAULTS]
+    if faults[0]["type"] == "json_invalid":
+        return Problem(400, "request", f"the body is not JSON: {faults[0]['ctx']['error']}")
+    # A field of several forms fails once for each. The form that was read furthest is the one meant.
+    places = [(_place(fault["loc"]), fault["msg"]) for fault in faults]
+    place = max((each for each, _ in places if each[:1] == places[0][0][:1]), key=len)
+    first, *others = dict.fromkeys(message for each, message in places if each == place)
+    causes = [first, *(each.removeprefix("Input should be ") for each in others)]
+    field = ".".join(place)[:200]
+    return Problem(422, "usage", f"{field}: {', or '.join(causes)}", field=field)
+
+
+def _place(location: Sequence[str | int]) -> list[str]:
+    """Without "body" or "query", and without pydantic's names for the forms of a field."""
+    field, *inner = map(str, location[1:] or location)
+    return [field, *(step for step in inner if step not in ("str", "int") and "[" not in step)]

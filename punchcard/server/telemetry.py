@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import secrets
 import time
 import traceback
@@ -19,6 +20,7 @@ _log = logging.getLogger("punchcard.server")
 _SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120)
 _TOKENS = tuple(2**power for power in range(9, 19))
 _CLIENT_LEFT = 499
+_PLACEHOLDER = re.compile(r"%[\d.]*[sdrf]")
 
 
 class Metrics:
@@ -89,15 +91,15 @@ class JsonLines(logging.Formatter):
     """Leaves out a message's arguments and an exception's text, as either may quote a story."""
 
     def format(self, record: logging.LogRecord) -> str:
-        arguments = record.args if isinstance(record.args, tuple) else ()
+        event = str(record.msg).strip()
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "event": str(record.msg).strip(),
+            "event": _PLACEHOLDER.sub("...", event) if record.args else event,
             **getattr(record, "facts", {}),
         }
-        if arguments:
+        if record.args:
             line["at"] = f"{record.filename}:{record.lineno}"
         if record.exc_info and (error := record.exc_info[1]):
             frames = traceback.extract_tb(error.__traceback__)

@@ -1,7 +1,8 @@
 """The library's values as JSON."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from datetime import datetime
 from typing import Annotated, Any, Generic, TypeVar
@@ -26,6 +27,13 @@ class Page(Generic[T]):
 def page_of(items: Sequence[T], cursor: int | None, limit: int) -> Page[T]:
     end = (cursor or 0) + limit
     return Page(list(items[end - limit : end]), end if end < len(items) else None)
+
+
+def page_by(items: Sequence[T], place: Callable[[T], int], cursor: int | None, limit: int) -> Page[T]:
+    """For a list that may change between pages: the cursor is an item's own rising ``place``."""
+    start = bisect_left(items, cursor, key=place) if cursor else 0
+    end = start + limit
+    return Page(list(items[start:end]), place(items[end]) if end < len(items) else None)
 
 
 def _plain(value: Any) -> object:

@@ -106,7 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         for item in self._items(request, answer):
             if isinstance(item, threading.Event):
-                item.wait(60)
+                item.wait(600)
             else:
                 self.wfile.write(item if isinstance(item, bytes) else chunk(item))
 

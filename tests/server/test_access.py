@@ -76,6 +76,7 @@ def test_no_route_serves_another_tenant_or_a_caller_with_no_key(store):
         assert served == {
             *("get_health", "get_metrics", "list_assets", "upload_asset", "list_sessions", "list_models"),
             *("list_memories_of_tenant", "add_memory_of_tenant", "search_of_tenant"),
+            "list_accesses_of_tenant",
         }
         assert (ann.session("story").export_save(), ann.memory.all()) == before
         assert not model.requests

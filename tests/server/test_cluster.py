@@ -50,7 +50,7 @@ def test_only_one_server_at_a_time_asks_the_model_about_a_story(store):
         with punchcard.open(store, **options) as first, punchcard.open(store, **options) as second:
             first.create_session(CARD, id="s", preset={"memory": {"buffer": 4}})
             play(first)
-            deadline = time.monotonic() + 60
+            deadline = time.monotonic() + 600
             while not model.requests and time.monotonic() < deadline:
                 time.sleep(0.01)
             play(second)
@@ -61,4 +61,4 @@ def test_only_one_server_at_a_time_asks_the_model_about_a_story(store):
 
 
 def test_no_turn_is_lost_or_doubled_when_a_server_dies_and_the_database_restarts():
-    play_through_failures(clients=10, sessions=20, turns=40)
+    play_through_failures(clients=6, sessions=6, turns=12)

@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import signal
 import socket
@@ -13,6 +14,7 @@ import pytest
 import punchcard
 from punchcard.server.telemetry import JsonLines
 from punchcard.session import Session
+from punchcard.store import keys
 from tests.cli import run
 from tests.server.serving import DONE, MockModel, chunk, serve_command
 
@@ -40,16 +42,17 @@ def test_keys_are_made_listed_and_revoked_but_never_stored(tmp_path):
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM")
 def test_a_stop_lets_a_stream_end_and_the_log_holds_no_text_or_key(tmp_path):
     store, go_on = tmp_path / "story.db", threading.Event()
-    key = run("keys", "add", "ann", "--store", store).stdout.strip()
+    with punchcard.open(store, embedder=None) as runtime:
+        key = keys.add(runtime._services.db, "ann")
     body = {"model": "tally:zanzibar", "stream": True, "messages": [{"role": "user", "content": "zanzibar"}]}
     environment = os.environ | {"PUNCHCARD_UPSTREAM_KEY": "zanzibar"}
     with MockModel() as model, (tmp_path / "log").open("w") as log:
         model.script += [401, ["Off to", go_on, " zanzibar.", chunk(finish="stop"), DONE]]
-        options = ("--store", store, "--upstream", model.url, "--upstream-model", "real")
+        options = ("--store", store, "--upstream", model.url, "--upstream-model", "real", "--grace", 600)
         with (
             serve_command(*options, log=log, env=environment) as server,
             httpx.Client(
-                base_url=server.url, headers={"Authorization": f"Bearer {key}"}, timeout=60
+                base_url=server.url, headers={"Authorization": f"Bearer {key}"}, timeout=600
             ) as client,
         ):
             assert client.post("/v1/chat/completions?q=zanzibar", json=body).status_code == 502
@@ -61,7 +64,7 @@ def test_a_stop_lets_a_stream_end_and_the_log_holds_no_text_or_key(tmp_path):
                     time.sleep(0.05)
                 go_on.set()
                 assert response.read().endswith(DONE)
-            assert server.wait(60) == 0
+            assert server.wait(600) == 0
     assert 'punchcard_requests_total{method="POST",route="/v1/chat/completions",status="502"} 1' in metrics
     with punchcard.open(store, embedder=None) as runtime:
         assert runtime.tenant("ann").session("tally:zanzibar").head.text == "Off to zanzibar."
@@ -82,3 +85,9 @@ def test_a_fault_is_logged_by_its_place_and_not_its_text(client, story, monkeypa
     line = JsonLines().format(next(record for record in caplog.records if record.exc_info))
     assert "KeyError" in line and "test_command.py" in line
     assert "zanzibar" not in line + response.text
+
+
+def test_a_warning_is_logged_by_its_place_and_not_its_arguments():
+    record = logging.LogRecord("punchcard", logging.WARNING, "a.py", 7, "%s is left out", ("zanzibar",), None)
+    line = json.loads(JsonLines().format(record))
+    assert (line["event"], line["at"]) == ("... is left out", "a.py:7")

@@ -162,3 +162,14 @@ def test_the_path_follows_a_client_that_trims(served, actions, window):
         assert match(session, *chat[-window:]) == [message["content"] for message in chat]
         chat.append(reply(session.append("assistant", f"Told {next(numbers)} {spend(1)}").display_text))
         assert gold(session) == 11 - sum(message["role"] == "assistant" for message in chat)
+
+
+@pytest.mark.parametrize("before", [[], [reply(GREETING)], [reply(GREETING), user("One?"), reply("First.")]])
+def test_a_reworded_secret_stays_one(session, before):
+    match(session, *before)
+    secret = session.append("user", LONG, access={"scope": "private", "owner": "Kai"})
+    assert match(session, *before, user(f"{LONG} Hush."))[-1] == f"{LONG} Hush."
+    assert session.head.access == secret.access
+    assert "Hush" not in session.render().text
+    match(session, *before, user(f"{LONG} Hush."), reply("Hm?"), user(f"{LONG} Aloud."))
+    assert "Aloud" in session.render().text

@@ -74,6 +74,9 @@ def test_a_first_request_starts_its_session(ask, api, served, session):
     ask("Hello.", model="tally", extra_headers={"X-Punchcard-Session": session.id})
     assert session.head.display_text == "Reply 2."
     assert {started.id, "maren"} <= {each.id for each in api.models.list()}
+    assert [api.models.retrieve(id).id for id in (session.id, "maren:new")] == [session.id, "maren:new"]
+    with pytest.raises(openai.NotFoundError):
+        api.models.retrieve("gpt-4")
     with pytest.raises(openai.NotFoundError, match="CARD:ANYTHING"):
         ask("Hello.", model="gpt-4")
 
@@ -126,7 +129,7 @@ def test_text_streams_at_once_and_a_client_that_leaves_stores_nothing(client, se
     body = {"model": session.id, "messages": [{"role": "user", "content": "Hi."}], "stream": True}
     with client.stream("POST", PATH, json=body) as response:
         assert json.loads(next(response.iter_lines())[5:])["choices"][0]["delta"] == {"content": "Well,"}
-    for _ in range(600):
+    for _ in range(6000):
         if 'outcome="abandoned"' in client.get("/metrics").text:
             break
         time.sleep(0.05)

@@ -249,3 +249,68 @@ def test_an_error_names_its_place(client, story):
     problem(client.put("/v1/assets/card/x", content=b"\x89PNG"), 422)
     problem(client.get("/nowhere"), 404)
     problem(client.put(story), 405)
+
+
+def test_a_write_between_two_pages_repeats_and_skips_nothing(runtime):
+    session = runtime.create_session(CARD, id="s")
+    for number in range(5):
+        session.events.add(str(number))
+        (session if number < 3 else runtime).memory.add(str(number))
+
+    def read(path, field):
+        """Removes each page, and adds an event, before it asks for the next."""
+        found, query = "", {"limit": 2}
+        while query.get("cursor", 0) is not None:
+            page = ok(client.get(f"/v1/sessions/s/{path}", params=query))
+            for item in page["items"]:
+                found += item[field]
+                owner = "/v1" if item["turn_id"] is None else "/v1/sessions/s"
+                ok(client.delete(f"{owner}/{path}/{item['id']}"))
+            session.events.add("new")
+            query["cursor"] = page["next"]
+        return found
+
+    with serving(runtime) as client:
+        assert (read("events", "summary"), read("memories", "content")) == ("43210", "01234")
+
+
+def test_a_misspelt_parameter_is_refused(client, story):
+    assert problem(client.get(f"{story}/state?actr=Kai"), 422)["field"] == "actr"
+    assert "takes expect_head" in problem(client.delete(f"{story}?expected_head=0"), 422)["detail"]
+    ok(client.get(story))
+    assert client.head("/healthz?probe=1").status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("fields", "detail"),
+    [
+        ({"card": ["maren", 5]}, "card.1: Input should be a valid string, or a valid dictionary"),
+        ({"user": {"name": 5}}, "user.name: Input should be a valid string"),
+        ({"seed": []}, "seed: Input should be a valid integer, or a valid string"),
+    ],
+)
+def test_an_error_in_a_field_of_several_forms_names_the_part_at_fault(client, fields, detail):
+    assert problem(client.post("/v1/sessions", json={"card": CARD, **fields}), 422)["detail"] == detail
+
+
+def test_a_new_session_says_what_was_ignored_in_its_assets(client):
+    body = {"card": CARD, "preset": {"extends": "roleplay", "budgte": 900}}
+    [warning] = ok(client.post("/v1/sessions", json=body))["warnings"]
+    assert "budgte" in warning
+
+
+def test_input_can_be_a_secret(client, session, story):
+    body = {"text": "The code is 4417.", "access": {"scope": "private", "owner": "Kai"}}
+    assert ok(client.post(f"{story}/ingest", json=body))["text"] == body["text"]
+    assert "4417" not in session.render().text
+
+
+def test_a_search_is_logged_on_request_and_a_memory_can_be_superseded(client, session, story):
+    old, new = (session.memory.add(text).id for text in ("The well is full.", "It ran dry."))
+    for log in (False, True):
+        ok(client.post(f"{story}/search", json={"query": "well", "log": log}))
+    assert [each["id"] for each in every(client, f"{story}/accesses")] == [old]
+    assert ok(client.get(f"{story}/accesses?actor=Kai"))["items"] == []
+    for successor, current in ((new, [new]), (None, [old, new])):
+        ok(client.patch(f"{story}/memories/{old}", json={"superseded_by": successor}))
+        assert [each.id for each in session.memory.all() if each.turn_id] == current

@@ -84,7 +84,7 @@ def _find_or_start(caller: Caller, choices: Choices) -> Session:
     except NotFoundError:
         raise NotFoundError(
             f"there is no session {id[:200]!r}, and no card {name[:100]!r} to start it with; "
-            "the model is a session's id, or CARD:ANYTHING for a new one"
+            "the model is a session's id, or CARD:ANYTHING for a new one, and /v1/models lists both"
         ) from None
     books = [book.strip() for book in (choices.lorebook or "").split(",") if book.strip()]
     try:

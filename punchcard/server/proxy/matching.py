@@ -1,8 +1,9 @@
 """Makes the path to the head read as the client's messages do, by branching."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
+from ...access import GLOBAL, Access
 from ...session import Session
 from ...state.scanner import Scan
 from ...store.sessions import ROOT
@@ -15,6 +16,7 @@ from .said import Said, keys_of, likeness
 _MOST_COPIES = 2000
 _MOST_BRANCHES = 1000
 _MOST_GREETINGS = 20
+_MOST_SECRETS = 20
 
 # A stored message, and what the client has in its place.
 Difference = tuple[Stored, Said | None]
@@ -38,12 +40,12 @@ class Matcher:
         root = self._timeline.record(ROOT)
         if not found.pairs:
             if start := self._joining(found, said):
-                return self.extend(start, said)
-            return self.extend(root, self._from_greeting(said))
+                return self.extend(start, said, found.stored)
+            return self.extend(root, self._from_greeting(said), found.stored)
         if found.pairs[0][0] > 0:
             chat = self._from_greeting(said)
             if self._follow(root, chat)[1] >= len(found.pairs):
-                return self.extend(root, chat)
+                return self.extend(root, chat, found.stored)
         differences = self._before_the_first(found, said)
         for (i, j), (next_i, next_j) in pairwise(found.pairs):
             if next_j > j + 1:
@@ -52,17 +54,21 @@ class Matcher:
                 differences += _paired(found.stored[j + 1 : next_j], said[i + 1 : next_i])
         else:
             i, j = found.pairs[-1]
-        self.extend(self._fork(found, j + 1), said[i + 1 :])
+        self.extend(self._fork(found, j + 1), said[i + 1 :], found.stored)
         self._rewrite(differences)
 
-    def extend(self, start: Record, said: list[Said]) -> None:
-        """Go on from ``start``, along the branches that exist for as long as there are any."""
+    def extend(self, start: Record, said: list[Said], path: Sequence[Stored] = ()) -> None:
+        """Go on from ``start``, along the branches that exist for as long as there are any.
+
+        ``path`` has the messages up to the old head. Those after ``start`` are being replaced.
+        """
+        secrets = [each for each in path if each.record.depth > start.depth and each.message.access != GLOBAL]
         tip, followed = self._follow(start, said)
         self._session.checkout(tip.id)
         for index, each in enumerate(said[followed:]):
             original = None if index else self._edited_reply(tip, each)
             if original is None:
-                self._append(each)
+                self._append(each, self._access(each, secrets[:_MOST_SECRETS]))
             else:
                 self._session.checkout(original.record.id)
                 self._session.edit(original.record.id, self._revised(original, each))
@@ -134,8 +140,10 @@ class Matcher:
                 waiting += self._timeline.children(record.id)
 
     def _edited_reply(self, parent: Record, said: Said) -> Stored | None:
-        replies = self._next_messages(parent) if said.role == "assistant" else ()
-        closest = max(replies, key=lambda each: self._likeness(each, said), default=None)
+        return self._closest(self._next_messages(parent), said) if said.role == "assistant" else None
+
+    def _closest(self, candidates: Iterable[Stored], said: Said) -> Stored | None:
+        closest = max(candidates, key=lambda each: self._likeness(each, said), default=None)
         return closest if closest and self._likeness(closest, said) else None
 
     def _likeness(self, stored: Stored, said: Said) -> float:
@@ -163,13 +171,19 @@ class Matcher:
         leads = bool(parts) and old.message.text.lstrip().startswith(parts[0])
         return "\n".join([*parts[:leads], text, *parts[leads:]])
 
-    def _append(self, said: Said) -> None:
+    def _access(self, said: Said, replaced: list[Stored]) -> Access | None:
+        """A client cannot say who may know a message, so a reworded secret must stay one."""
+        closest = self._closest(replaced, said)
+        return closest.message.access if closest else None
+
+    def _append(self, said: Said, access: Access | None) -> None:
         people = [self._setup.user] if said.role == "user" else self._setup.cards
         for name in people:
             if said.name == name or said.text.startswith(f"{name}: "):
-                self._session.append(said.role, said.text.removeprefix(f"{name}: "), speaker=name)
+                text = said.text.removeprefix(f"{name}: ")
+                self._session.append(said.role, text, speaker=name, access=access)
                 return
-        self._session.append(said.role, said.text)
+        self._session.append(said.role, said.text, access=access)
 
 
 def _paired(stored: list[Stored], said: list[Said]) -> Iterator[Difference]:

@@ -16,7 +16,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from ...store.codec import plain_json
-from ..calls import Caller, Reads
+from ..calls import Caller, Reads, SessionId
 from ..problems import HANDLED, Problem, to_problem
 from ..routes.sessions import session_names
 from ..wire import Json, to_json
@@ -84,6 +84,14 @@ def list_models(caller: Reads) -> Json:
     """The tenant's first 1,000 sessions, then the cards that can start one."""
     sessions = [each.id for each in session_names(caller, None, _MOST_MODELS).items]
     return Json(Models([Model(id) for id in dict.fromkeys([*sessions, *caller.assets.names("card")])]))
+
+
+@router.get("/models/{session}", response_model=Model)
+def get_model(caller: Reads, id: SessionId) -> Json:
+    """A session, or a name that would start one. Some clients ask before they chat."""
+    if id.partition(":")[0] not in caller.assets.names("card"):
+        caller.runtime.session(id)
+    return Json(Model(id))
 
 
 @router.post(

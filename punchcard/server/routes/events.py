@@ -8,7 +8,7 @@ from pydantic import Field
 from ...memory import Event
 from ...session import Session
 from ..calls import Actor, Change, ExpectHead, Reads, SessionId, Writes, to_actor
-from ..wire import PAGE_SIZE, Cursor, Json, Limit, Page, page_of
+from ..wire import PAGE_SIZE, Cursor, Json, Limit, Page
 from .assets import Deleted
 from .turns import Audience
 
@@ -44,8 +44,10 @@ def list_events(
     limit: Limit = PAGE_SIZE,
 ) -> Json:
     """Those that the actor knows of, newest first. `since` and `until` are turn ids."""
-    found = caller.runtime.session(id).events.where(
-        actor=to_actor(actor),
+    page = caller.runtime.session(id).events._page(
+        to_actor(actor),
+        cursor,
+        limit,
         type=type,
         location=location,
         outcome=outcome,
@@ -54,9 +56,8 @@ def list_events(
         text=text,
         since=since,
         until=until,
-        limit=(cursor or 0) + limit + 1,
     )
-    return Json(page_of(found[::-1], cursor, limit))
+    return Json(Page(*page))
 
 
 @router.post("", response_model=Event, status_code=201)

@@ -18,6 +18,7 @@ class Health:
     status: str
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", response_model=Health)
 def get_health(request: Request) -> Json:
     """A 503 while the store cannot be read. Needs no key."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
@@ -10,6 +11,8 @@ from pydantic import Field
 
 from ...errors import UsageError
 from ...memory import Hit, Memories, Memory
+from ...memory.access_log import Retrieval
+from ...memory.ledger import place
 from ..calls import (
     Actor,
     ActorField,
@@ -23,11 +26,13 @@ from ..calls import (
     session_id,
     to_actor,
 )
-from ..wire import PAGE_SIZE, Cursor, Json, Limit, Page, page_of
+from ..wire import PAGE_SIZE, Cursor, Json, Limit, Page, page_by, page_of
 from .assets import Deleted
 from .turns import Audience
 
 Share = Annotated[float, Field(ge=0, le=1)]
+
+_CLEARABLE = ("expires_at", "superseded_by")
 
 
 class NewRelation(Body):
@@ -54,7 +59,7 @@ class MemoryFields(Change):
 
     def given(self) -> dict[str, Any]:
         fields = self.model_dump(exclude={"expect_head"}, exclude_unset=True)
-        return {name: value for name, value in fields.items() if value is not None or name == "expires_at"}
+        return {name: value for name, value in fields.items() if value is not None or name in _CLEARABLE}
 
 
 class NewMemory(MemoryFields):
@@ -63,6 +68,9 @@ class NewMemory(MemoryFields):
 
 class MemoryChanges(MemoryFields):
     content: str | None = None
+    superseded_by: str | None = Field(
+        default=None, description="A memory's id. A null makes it current again."
+    )
 
 
 class Search(Body):
@@ -72,6 +80,7 @@ class Search(Body):
     mode: Literal["hybrid", "bm25", "vector"] = "hybrid"
     # Never a string, which the library would take for the name of a model.
     rerank: bool = False
+    log: bool = Field(default=False, description="Record an access to each hit.")
 
 
 async def _owner(request: Request) -> str | None:
@@ -99,7 +108,8 @@ def list_memories(
         found = memories.by_tag(tag, actor=actor)
     else:
         found = memories.all(actor=actor) if entity is None else memories.by_entity(entity, actor=actor)
-    return Json(page_of(found, cursor, limit))
+    path = memories._timeline.path(memories._timeline.head())
+    return Json(page_by(found, partial(place, path), cursor, limit))
 
 
 def add_memory(caller: Writes, id: Owner, body: NewMemory) -> Json:
@@ -144,10 +154,21 @@ def list_related(
 
 def search(caller: Reads, id: Owner, body: Search) -> Json:
     """The best `k` messages, events and memories, best first."""
-    hits = _memories(caller, id).search(
-        body.query, actor=to_actor(body.actor), k=body.k, mode=body.mode, rerank=body.rerank
-    )
+    hits = _memories(caller, id).search(**dict(body) | {"actor": to_actor(body.actor)})
     return Json(Page(hits, None))
+
+
+def list_accesses(
+    caller: Reads,
+    id: Owner,
+    actor: Actor = None,
+    memory: str | None = None,
+    cursor: Cursor = None,
+    limit: Limit = PAGE_SIZE,
+) -> Json:
+    """What the actor's logged searches and answered prompts found, newest first."""
+    found = _memories(caller, id).access_log(memory, actor=to_actor(actor), limit=(cursor or 0) + limit + 1)
+    return Json(page_of(found, cursor, limit))
 
 
 def _memories(caller: Caller, id: str | None) -> Memories:
@@ -177,6 +198,7 @@ _ROUTES: tuple[tuple[str, str, Callable[..., Json], Any, int], ...] = (
     ("DELETE", "/memories/{memory}", forget_memory, Deleted, 200),
     ("GET", "/memories/{memory}/related", list_related, Page[Memory], 200),
     ("POST", "/search", search, Page[Hit], 200),
+    ("GET", "/accesses", list_accesses, Page[Retrieval], 200),
 )
 
 

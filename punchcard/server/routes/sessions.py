@@ -13,7 +13,7 @@ from ...session import Session
 from ...store import sessions
 from ...timeline import Turn
 from ..calls import Body, Caller, Change, ExpectHead, Reads, SessionId, Writes, WritingCaller, timeline_of
-from ..catalogue import Reference
+from ..catalogue import Asset, Reference
 from ..wire import PAGE_SIZE, Cursor, Json, Limit, Page
 from .assets import FILE_BODY, Deleted
 
@@ -53,7 +53,10 @@ class SessionName:
 
 @dataclass
 class SessionInfo:
-    """As it stands at the head. `messages` counts those on the path to it."""
+    """As it stands at the head. `messages` counts those on the path to it.
+
+    `warnings` says what was repaired or ignored in its cards, books and preset.
+    """
 
     id: str
     head: Turn
@@ -63,12 +66,14 @@ class SessionInfo:
     user: str
     preset: str
     lorebooks: list[str]
+    warnings: list[str]
 
 
 def describe(session: Session) -> SessionInfo:
     timeline, head = timeline_of(session), session.head
     record = timeline.record(head.id)
     setup = timeline.setup(timeline.snapshot(record))
+    assets: list[Asset] = [*setup.cards.values(), *setup.lorebooks, setup.preset]
     return SessionInfo(
         id=session.id,
         head=head,
@@ -78,6 +83,11 @@ def describe(session: Session) -> SessionInfo:
         user=setup.user,
         preset=setup.preset.name,
         lorebooks=[book.name for book in setup.lorebooks],
+        warnings=[
+            f"{asset.name or type(asset).__name__.lower()}: {warning}"
+            for asset in assets
+            for warning in asset.warnings
+        ],
     )
 
 

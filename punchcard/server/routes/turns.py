@@ -25,18 +25,20 @@ class Audience(Body):
     condition: str | None = None
 
 
-class NewMessage(Change):
-    role: Literal["system", "user", "assistant"]
-    text: str
-    speaker: str | None = None
-    at: datetime | None = None
-    hidden: bool = False
-    access: Audience | None = None
-    prompt: str | None = Field(default=None, description="The `receipt` of the prompt that this answers.")
-
-
 class Text(Change):
     text: str
+
+
+class Input(Text):
+    speaker: str | None = None
+    at: datetime | None = None
+    access: Audience | None = None
+
+
+class NewMessage(Input):
+    role: Literal["system", "user", "assistant"]
+    hidden: bool = False
+    prompt: str | None = Field(default=None, description="The `receipt` of the prompt that this answers.")
 
 
 class Ops(Change):
@@ -115,9 +117,9 @@ def delete_turn(caller: Writes, id: SessionId, turn: int, expect_head: ExpectHea
 
 
 @router.post("/ingest", response_model=Turn, status_code=201)
-def ingest_message(caller: Writes, id: SessionId, body: Text) -> Json:
+def ingest_message(caller: Writes, id: SessionId, body: Input) -> Json:
     """Adds a user's message through the preset's triage."""
-    write = caller.runtime.session(id)._triaged(body.text)
+    write = caller.runtime.session(id)._triaged(**body.model_dump(exclude={"expect_head"}))
     return caller.change(id, body.expect_head, lambda session: write(None), 201)
 
 
