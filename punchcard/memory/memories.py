@@ -87,7 +87,11 @@ class Memories:
     def update(
         self, id: str, content: str | None = None, *, actor: str | None = None, **changes: Any
     ) -> Memory:
-        """Write a new version from the head on. It takes the keywords of ``add``, and ``superseded_by``."""
+        """Write a new version from the head on. It takes the keywords of ``add``, and ``superseded_by``.
+
+        ``access=None`` keeps the access, so that no secret is made global by default.
+        """
+        changes = {name: value for name, value in changes.items() if (name, value) != ("access", None)}
         values = checked(changes if content is None else {**changes, "content": content})
         now = self._timeline.backend.now()
         with writing(self._timeline) as writer:

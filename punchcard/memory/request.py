@@ -28,6 +28,8 @@ class Request:
     def of(cls, query: object, *, k: object, mode: object, rerank: object) -> "Request":
         if not isinstance(query, str):
             raise UsageError(f"a query must be a str, not {type(query).__name__}")
+        if not isinstance(rerank, bool | str | None):
+            raise UsageError("rerank: give True, False or the name of a cross-encoder")
         named = rerank if isinstance(rerank, str) else DEFAULT_RERANKER
         return cls(
             query=query,

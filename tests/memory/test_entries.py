@@ -188,3 +188,23 @@ def test_a_wrong_field_is_named_and_nothing_is_written(story, wrong):
 def test_an_entry_is_held_to_the_limit_of_a_message(story):
     with pytest.raises(LimitError, match="message_bytes"):
         story.memory.add("x" * 2**21)
+
+
+def test_an_update_makes_a_secret_global_only_when_told_to(runtime):
+    memory = runtime.create_session([{"name": "Ann"}, {"name": "Bo"}]).memory
+    id = memory.add("A debt.", access={"scope": "private", "owner": "Ann"}).id
+    memory.update(id, "A large debt.", access=None)
+    assert memory.all(actor="Bo") == []
+    memory.update(id, access={"scope": "global"})
+    assert [each.id for each in memory.all(actor="Bo")] == [id]
+
+
+def test_a_dotted_capital_is_found_without_its_dot(runtime):
+    memory = runtime.create_session({"name": "Ann"}).memory
+    id = memory.add("İzmir").id
+    assert [hit.id for hit in memory.search("izmir")] == [id]
+
+
+def test_a_wrong_rerank_is_refused_before_any_model_is_loaded(runtime):
+    with pytest.raises(punchcard.UsageError, match="rerank"):
+        runtime.memory.search("oak", rerank=3)

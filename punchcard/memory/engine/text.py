@@ -37,7 +37,8 @@ def _split(text: str) -> tuple[list[str], list[str]]:
     if text.isascii():
         return _ASCII_WORD.findall(text.lower().replace("won't", "will")), []
     folded = unicodedata.normalize("NFKC", text).casefold().replace("’", "'").replace("won't", "will")
-    pieces = _PIECE.findall(folded)
+    # Turkish İ folds to an i with a second dot.
+    pieces = _PIECE.findall(folded.replace("i\u0307", "i"))
     return [word for _, word in pieces if word], [run for run, _ in pieces if run]
 
 
