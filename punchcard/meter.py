@@ -58,7 +58,7 @@ class Meter:
         )
 
     def refund(self, seconds: float) -> None:
-        """Give back the time of one-off work that input can ask for without end, and so only up to a point."""
+        """Give back the time of one-off work. Input can ask for it without end, so only up to a point."""
         seconds = min(seconds, self._refundable)
         self._refundable -= seconds
         self._deadline += seconds

@@ -172,7 +172,7 @@ class Session:
         return self._triaged(text, speaker, at, access)(expect_head)
 
     def consolidate(self) -> Report:
-        """Summarise the story up to the head and consolidate its memories, now instead of in the background."""
+        """Summarise the story up to the head and consolidate its memories now, not in the background."""
         return self._services.lifecycle.consolidate(self._timeline)
 
     def archive(self, through: int) -> None:

@@ -40,7 +40,8 @@ class YamlError(ValueError):
 
 def load_yaml(text: str, *, max_nodes: int, max_depth: int) -> Any:
     """Read one document. An alias counts as much as what it stands for."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     masked = "{{" in text and _OPEN not in text and _CLOSE not in text
     if masked:

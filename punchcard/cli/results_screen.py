@@ -21,7 +21,7 @@ def show_findings(findings: "list[Finding]") -> None:
         severity, rule = plain(each.severity, _STYLES[each.severity]), plain(f" [{each.rule}]", "dim")
         screen.line(place, severity, f": {each.message}", rule)
         screen.line("  ", each.remedy)
-    counts = Counter(each.severity for each in findings)
+    counts = Counter[str](each.severity for each in findings)
     totals = ", ".join(counted(counts[severity], severity) for severity in _STYLES if counts[severity])
     screen.line(plain(totals, "bold") if findings else plain("No problems found.", "green"))
 

@@ -3,10 +3,9 @@
 import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
 from random import Random
 
-from ..cache import Cache
+from ..cache import Cache, cached_property
 from ..limits import MB
 from ..meter import Meter
 from .catalogue import DEFINITIONS

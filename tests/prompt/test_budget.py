@@ -89,7 +89,10 @@ def test_the_cut_depends_on_the_path_alone(runtime):
 
 
 def test_a_long_chat_shares_most_of_each_prompt_with_the_last():
-    rng, words = random.Random(1), "the old road turned past a quiet mill by night".split()
+    rng, words = (
+        random.Random(1),
+        ["the", "old", "road", "turned", "past", "a", "quiet", "mill", "by", "night"],
+    )
     with punchcard.open(embedder=None) as runtime:
         source = '{% message "system" %}' + "Be brief. " * 130 + "{% endmessage %}{% history %}"
         session, prompts = runtime.create_session({"name": "Mara"}, preset={"source": source}), []
