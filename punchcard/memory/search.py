@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Sequence
 from functools import partial
 from hashlib import sha256
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 # A long story weighs no more than a quarter of the cache, or two of them would keep evicting each other.
 _OPEN_BYTES, _LIGHTEST, _HEAVIEST = 128 * MB, MB, 32 * MB
+_SWEEP_SECONDS = 600
 
 
 class Search:
@@ -41,7 +43,7 @@ class Search:
         self._recent: Cache[str, Index] = Cache(_OPEN_BYTES)
         self._open: WeakValueDictionary[str, Index] = WeakValueDictionary()
         self._lock = Lock()
-        self._has_swept = False
+        self._next_sweep = time.monotonic()
         backend.on_message.append(record_tagged_events)
 
     def run(self, path: TurnPath, viewer: Viewer, request: Request) -> list[Hit]:
@@ -108,8 +110,8 @@ class Search:
             index = self._open.get(uid)
             if index is None:
                 index = self._open[uid] = Index(timeline, self._folder and self._folder / uid, self._embedder)
-            if not self._has_swept:
-                self._has_swept = True
+            if time.monotonic() >= self._next_sweep:
+                self._next_sweep = time.monotonic() + _SWEEP_SECONDS
                 self._worker.submit("sweep", self._sweep)
         return index
 

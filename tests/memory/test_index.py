@@ -3,11 +3,14 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import punchcard
+from punchcard.memory import models, search
 from punchcard.memory.engine import corpus, vectors
 from tests.memory.stories import ONLY_ANN, WordCounts, chatter, found, need, new_story
 
@@ -164,12 +167,37 @@ def test_a_deleted_session_leaves_no_word_and_no_vector(saved):
     assert b"function:" not in saved.read_bytes()
 
 
-def test_the_index_of_a_session_that_was_deleted_elsewhere_is_swept_away(indexed, saved):
+def test_the_index_of_a_session_that_was_deleted_elsewhere_is_swept_away(indexed, saved, monkeypatch):
+    monkeypatch.setattr(search, "_SWEEP_SECONDS", 0)
     with punchcard.open(saved, embedder=None) as runtime:
+        found(runtime.session("tale"), "zanzibar")
+        runtime._services.search._worker.wait()
         runtime.delete_session("tale")
         shutil.copytree(indexed / "story.db.index", f"{saved}.index", dirs_exist_ok=True)
         found(new_story(runtime), "anything")
     assert index_files(saved.parent) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "own", "sent"),
+    [
+        ("intfloat/e5-small-v2", {}, {"query: oak", "passage: An oak."}),
+        ("some/e5-tuned", {"query": "Q: "}, {"Q: oak", "An oak."}),
+        ("some/base5", {}, {"oak", "An oak."}),
+    ],
+)
+def test_a_model_is_given_the_prefixes_that_it_was_trained_with(monkeypatch, name, own, sent):
+    embedder = WordCounts()
+
+    def encode(texts, prompt, **options):
+        return embedder([prompt + text for text in texts])
+
+    model = SimpleNamespace(prompts=own, encode=encode)
+    monkeypatch.setattr(models, "_model", lambda kind, name: (model, Lock()))
+    with punchcard.open(embedder=name) as runtime:
+        runtime.memory.add("An oak.")
+        runtime.memory.search("oak")
+    assert set(embedder.texts) == sent
 
 
 def test_a_crowd_of_hidden_matches_takes_no_place(saved):
