@@ -10,12 +10,12 @@ from urllib.parse import urlsplit
 
 import httpx
 import pytest
+from typer.testing import CliRunner
 
 import punchcard
+from punchcard.cli.app import app
 from punchcard.server.telemetry import JsonLines
 from punchcard.session import Session
-from punchcard.store import keys
-from tests.cli import run
 from tests.server.serving import DONE, MockModel, chunk, serve_command
 
 
@@ -24,26 +24,30 @@ def is_listening(url):
         return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) == 0
 
 
-def test_a_public_address_needs_a_key():
-    result = run("serve", "--host", "0.0.0.0", "--port", 0, "--embedder", "none")
-    assert (result.returncode, result.stdout) == (1, "")
-    assert "punchcard keys add" in result.stderr
+def run(*arguments):
+    """What the command prints. It runs in this process, which saves a start-up."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def test_a_public_address_needs_a_key(monkeypatch):
+    monkeypatch.setattr("punchcard.server.running.listen", lambda *address: pytest.fail("it listened"))
+    with pytest.raises(punchcard.UsageError, match="punchcard keys add"):
+        run("serve", "--host", "0.0.0.0", "--port", 0, "--embedder", "none")
 
 
 def test_keys_are_made_listed_and_revoked_but_never_stored(tmp_path):
     store = tmp_path / "story.db"
-    key = run("keys", "add", "ann", "--store", store).stdout.strip()
+    key = run("keys", "add", "ann", "--store", store).strip()
     _, id, secret = key.split("-")
     assert not any(secret.encode() in file.read_bytes() for file in tmp_path.iterdir())
-    assert run("keys", "revoke", id, "--store", store).returncode == 0
-    assert run("keys", "list", "--store", store).stdout.split()[::2] == [id, "revoked"]
+    run("keys", "revoke", id, "--store", store)
+    assert run("keys", "list", "--store", store).split()[::2] == [id, "revoked"]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM")
 def test_a_stop_lets_a_stream_end_and_the_log_holds_no_text_or_key(tmp_path):
     store, go_on = tmp_path / "story.db", threading.Event()
-    with punchcard.open(store, embedder=None) as runtime:
-        key = keys.add(runtime._services.db, "ann")
+    key = run("keys", "add", "ann", "--store", store).strip()
     body = {"model": "tally:zanzibar", "stream": True, "messages": [{"role": "user", "content": "zanzibar"}]}
     environment = os.environ | {"PUNCHCARD_UPSTREAM_KEY": "zanzibar"}
     with MockModel() as model, (tmp_path / "log").open("w") as log:

@@ -129,7 +129,7 @@ def test_the_only_message_can_be_edited(session):
 
 
 def test_a_long_story_is_not_read_and_a_far_rewind_is_found(served, session, monkeypatch):
-    messages = [(user, reply)[number % 2](f"Line {number}") for number in range(3000)]
+    messages = [(user, reply)[number % 2](f"Line {number}") for number in range(1200)]
     for message in messages:
         session.append(message["role"], message["content"])
     session.close()

@@ -154,7 +154,7 @@ def list_related(
 
 def search(caller: Reads, id: Owner, body: Search) -> Json:
     """The best `k` messages, events and memories, best first."""
-    hits = _memories(caller, id).search(**dict(body) | {"actor": to_actor(body.actor)})
+    hits = _memories(caller, id).search(actor=to_actor(body.actor), **body.model_dump(exclude={"actor"}))
     return Json(Page(hits, None))
 
 
