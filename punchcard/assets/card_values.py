@@ -48,7 +48,8 @@ class Repairer:
             if value in ("", [], {}):
                 continue
             try:
-                fields[name] = readers.get(name, self._text)(value, layout.places[name])
+                read: Callable[[Any, str], Any] = readers.get(name, self._text)
+                fields[name] = read(value, layout.places[name])
             except AssetError as error:
                 if name not in _LABELS:
                     raise

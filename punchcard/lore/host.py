@@ -44,7 +44,8 @@ class LoreHost(Protocol):
     def field(self, name: str) -> str:
         """A card field or the persona, with its macros expanded."""
 
-    def expand(self, text: str) -> str: ...
+    def expand(self, text: str, *, secret: bool = False) -> str:
+        """What a ``secret`` text writes to variables is not stored, as every actor could read it there."""
 
     def count(self, text: str) -> int: ...
 

@@ -42,7 +42,9 @@ class Item:
     def expanded(self, host: LoreHost) -> str:
         content = host.expansions.get(self.place)
         if content is None:
-            content = host.expansions[self.place] = host.expand(self.body)
+            access = self.entry.extensions.get("access")
+            secret = access is not None and to_access(access).scope in ("shared", "private")
+            content = host.expansions[self.place] = host.expand(self.body, secret=secret)
         return content
 
 

@@ -38,8 +38,9 @@ class LoreContext:
     def field(self, name: str) -> str:
         return self._context.texts.field(name)
 
-    def expand(self, text: str) -> str:
-        return self._context.texts.cards.expand(text)
+    def expand(self, text: str, *, secret: bool = False) -> str:
+        texts = self._context.texts
+        return texts.secret_text(text) if secret else texts.cards.expand(text)
 
     def may_see(self, access: Access) -> bool:
         return self._view.viewer.sees(access)

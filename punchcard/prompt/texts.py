@@ -42,6 +42,8 @@ class Texts:
         self._expanded: dict[tuple[str, str], str] = {}
         self._card_variables = Variables(view.snapshot.variables)
         self._card_globals = Variables(GlobalVariables(view.timeline.db, view.timeline.row.tenant))
+        # For variables, then global ones: what each that a secret text wrote had been set to before.
+        self._before_secrets: tuple[dict[str, object], dict[str, object]] = ({}, {})
         self.restart_preset()
 
     def restart_preset(self) -> None:
@@ -81,11 +83,22 @@ class Texts:
         self._context.resolve("user.description")
         return self.card_text(self._context.card, "", self._context.view.setup.persona)
 
+    def secret_text(self, text: str) -> str:
+        """Once a secret text has written a variable, what cards and lore do to it lasts only this render."""
+        maps = (self._card_variables, self._card_globals)
+        earlier = [dict(variables.writes) for variables in maps]
+        expanded = self.cards.expand(text)
+        for variables, before, kept in zip(maps, earlier, self._before_secrets, strict=True):
+            for name in {**before, **variables.writes}:
+                if before.get(name, MISSING) != variables.writes.get(name, MISSING):
+                    kept.setdefault(name, before.get(name, MISSING))
+        return expanded
+
     def writes(self) -> tuple[dict[str, Any], list[str], dict[str, Any], list[str]]:
         """Variables set and unset, then the same for the global ones."""
         return (
-            *_split({**self._card_variables.writes, **self.variables.writes}),
-            *_split({**self._card_globals.writes, **self._globals.writes}),
+            *_split({**self._card_variables.writes, **self._before_secrets[0], **self.variables.writes}),
+            *_split({**self._card_globals.writes, **self._before_secrets[1], **self._globals.writes}),
         )
 
     @property
@@ -205,5 +218,5 @@ def _strings(value: object) -> Iterator[str]:
 
 
 def _split(writes: Mapping[str, object]) -> tuple[dict[str, Any], list[str]]:
-    kept = {name: value for name, value in writes.items() if value is not DELETED}
-    return kept, [name for name in writes if name not in kept]
+    kept = {name: value for name, value in writes.items() if value is not DELETED and value is not MISSING}
+    return kept, [name for name, value in writes.items() if value is DELETED]

@@ -88,3 +88,22 @@ def test_each_cards_initvar_speaks_of_that_card(runtime):
     session = runtime.create_session([{"name": name, "character_book": book} for name in ("Ann", "Bo")])
     expected = {"character": {"hp": 3}, "Ann": "here", "Bo": "here", "cast": {"Bo": {"hp": 3}}}
     assert session.punchcards().state.to_display() == expected
+
+
+def test_what_secret_lore_writes_to_variables_lasts_only_for_its_render(runtime):
+    secret = "{{setvar::code::4417}}{{setglobalvar::code::4417}}{{addvar::n::4417}}{{getvar::code}}"
+    entries = [
+        {"constant": True, "order": 2, "content": "{{setvar::n::1}}"},
+        {
+            "constant": True,
+            "order": 1,
+            "content": secret,
+            "extensions": {"access": {"scope": "private", "owner": "Ann"}},
+        },
+    ]
+    preset = {"source": "{{ lore.active | join }}."}
+    session = runtime.create_session([ANN, BO], lorebooks=[{"entries": entries}], preset=preset)
+    prompt = session.render()
+    assert prompt.text == "4417."
+    session.append("assistant", "Hm.", prompt=prompt)
+    assert (session.render_string("{{ vars | tojson }}"), dict(runtime.variables)) == ('{"n": "1"}', {})

@@ -2,7 +2,10 @@ import pytest
 
 import punchcard
 
-PRESET = "# 灯塔的守护者，每天晚上都会点亮灯塔，等待远方的船只归来。\nbudget: 500\nsource: |\n  你好，{{ char }}。\n  {{ options.n }}\noptions: {n: 1}\n"
+PRESET = (
+    "# 灯塔的守护者，每天晚上都会点亮灯塔，等待远方的船只归来。\n"
+    "budget: 500\nsource: |\n  你好，{{ char }}。\n  {{ options.n }}\noptions: {n: 1}\n"
+)
 
 
 @pytest.fixture
