@@ -148,6 +148,8 @@ def _check_containers(text: str, file: str, limits: Limits) -> None:
     if text.count("{") + text.count("[") > most:
         one_too_many = next(islice(_UP_TO_A_BRACKET.finditer(text), most, None), None)
         if one_too_many and one_too_many.end() < len(text):
+            if most - sum(text.count(closer, 0, one_too_many.end()) for closer in "]}") > limits.asset_depth:
+                raise _too_deep(file, limits)
             raise LimitError(f"{file}: holds more than {most:,} objects and lists", limit="asset_bytes")
 
 

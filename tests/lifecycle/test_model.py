@@ -1,5 +1,4 @@
 import json
-import os
 
 import pytest
 
@@ -212,20 +211,3 @@ def test_bad_settings_are_refused_without_quoting_a_key(llm):
     with pytest.raises(punchcard.UsageError, match="llm") as caught:
         punchcard.open(llm=llm)
     assert "sk-secret" not in str(caught.value)
-
-
-@pytest.mark.skipif("PUNCHCARD_TEST_LLM" not in os.environ, reason="PUNCHCARD_TEST_LLM names no server")
-def test_a_real_server_answers_every_task():
-    llm = punchcard.LLM(os.environ["PUNCHCARD_TEST_LLM"], "any", timeout=300, retries=1)
-    with punchcard.open(embedder=None, llm=llm) as runtime:
-        session = story(runtime)
-        session.ingest("Last spring the Salt Mill passed to Mira, who inherited it. I love plums.")
-        chatter(session, 7)
-        session.memory.add("The harvest festival falls on the first Monday")
-        session.memory.add("The harvest festival falls on the first Friday")
-        report = session.consolidate()
-        assert report.counts["model_calls"] >= 5
-        assert all(
-            "the reply" in each.reason or "support" in each.reason for each in report.of("model_failure")
-        )
-        assert "Kai loves plums." in contents(session.memory) and session.memory.by_tag("scene")

@@ -90,7 +90,6 @@ def test_the_server_says_which_extra_it_needs(cli, desk, monkeypatch):
 
 
 def test_the_default_embedder_finds_a_note_that_shares_no_word_with_the_query(cli, desk):
-    pytest.importorskip("sentence_transformers")
     desk.write("MEMORY.md", "- The puppy needs a walk.\n- Invoices are due on Friday.\n- The roof leaks.\n")
     assert cli("search", "dog exercise", "--json") == {"results": []}
     results = cli("search", "dog exercise", "--embedder", "auto", "--json")["results"]

@@ -3,9 +3,8 @@ import json
 import subprocess
 import sys
 
+import mcp
 import pytest
-
-mcp = pytest.importorskip("mcp")
 
 
 def command(root):
