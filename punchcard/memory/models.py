@@ -114,11 +114,24 @@ def _encoder(name: str) -> Callable[[list[str], Role], Any]:
     if not any(prompts.values()) and "e5" in PurePath(name).name.lower().split("-"):
         prompts = {"query": "query: ", "document": "passage: "}
 
+    def is_plain() -> bool:
+        return not model.training and model.device.type == "cpu" and model.truncate_dim is None
+
     def encode(texts: list[str], role: Role) -> Any:
         with lock:
+            if len(texts) == 1 and not prompts[role] and is_plain():
+                return _embed_directly(model, texts)
             return model.encode(texts, prompt=prompts[role], batch_size=16, show_progress_bar=False)
 
     return encode
+
+
+def _embed_directly(model: Any, texts: list[str]) -> Any:
+    """``encode`` prepares every layer again on each call, which is a tenth of the time of one query."""
+    import torch
+
+    with torch.inference_mode():
+        return model(model.preprocess(texts))["sentence_embedding"].numpy()
 
 
 @lru_cache(maxsize=3)

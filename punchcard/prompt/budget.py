@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import BudgetError
 from ..sandbox import HistoryPart, MessagePart, Part
-from .injections import injections, interleave
+from .injections import interleave
 from .lines import Line, counted, squashed
 from .tokens import Counter
 from .transcript import EMPTY
@@ -56,7 +56,7 @@ def fit(context: "Context", parts: Sequence[Part], *, reserve: int = 0, floor: i
     """
     history = next((part for part in parts if isinstance(part, HistoryPart)), None)
     if history is not None and history.inject:
-        parts = [*parts, *injections(context, history)]
+        parts = [*parts, *context.injected(history)]
     counter = context.renderer.counter
     layout = [
         part if isinstance(part, HistoryPart) else Slot(part, counted(counter, *_fields(part)))

@@ -14,11 +14,12 @@ from ..cache import cached_property
 from ..lore import ActiveEntry, CompiledBook, Scan, find_entry, scan
 from ..memory.lifecycle import first_unarchived
 from ..meter import Meter
-from ..sandbox import HistoryPart, Part
+from ..sandbox import HistoryPart, MessagePart, Part
 from ..state import Node, entity_node, lore_patches, patched_note, state_node
 from ..timeline import Record, Timeline, Viewpoint
 from .budget import fit
 from .effects import Effects
+from .injections import injections
 from .lore_host import LoreContext
 from .lore_view import LoreView
 from .texts import Texts
@@ -60,6 +61,7 @@ class Context:
         self.parts: list[Part] = []
         self.window_depth: int | None = None
         self._seed = seed
+        self._injected: tuple[HistoryPart, list[MessagePart]] | None = None
         self._transcript: tuple[HistoryPart, Transcript] | None = None
         self._entities: dict[str, Node] = {}
         self._meter: Meter | None = None
@@ -121,6 +123,11 @@ class Context:
     @cached_property
     def lore(self) -> LoreView:
         return LoreView(self._scan, self._find_entry)
+
+    def injected(self, part: HistoryPart) -> list[MessagePart]:
+        if self._injected is None or self._injected[0] is not part:
+            self._injected = (part, injections(self, part))
+        return self._injected[1]
 
     def transcript(self, part: HistoryPart) -> Transcript:
         if self._transcript is None or self._transcript[0] is not part:

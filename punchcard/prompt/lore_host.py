@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..access import Access
 from ..cache import cached_property
+from ..macros import has_macros
 from ..meter import Meter
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ class LoreContext:
         return self._context.texts.field(name)
 
     def expand(self, text: str, *, secret: bool = False) -> str:
+        if not has_macros(text):
+            return text
         texts = self._context.texts
         return texts.secret_text(text) if secret else texts.cards.expand(text)
 

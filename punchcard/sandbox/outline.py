@@ -100,10 +100,10 @@ class _Writer:
 
 
 def _is_container(value: Any) -> bool:
+    if type(value) in SCALARS:
+        return False
     value = bare(value)
-    return (
-        type(value) not in SCALARS and isinstance(value, (Mapping, Sequence)) and not isinstance(value, str)
-    )
+    return isinstance(value, (Mapping, Sequence)) and not isinstance(value, str)
 
 
 def _indented(path: str, key: str | int, _description: str | None) -> str:

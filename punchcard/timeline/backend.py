@@ -38,6 +38,8 @@ class Backend:
         self.trails: Cache[tuple[int, int], Trail] = Cache(4096)
         # The last few snapshots of each session. They share their structure, so they weigh as one.
         self.snapshots: Cache[int, tuple[dict[int, Snapshot], int]] = Cache(12 * MB)
+        # Few, because each keeps its assets alive whatever the shelf drops.
+        self.setups: Cache[int, Setup] = Cache(16)
         self.keyframes = Worker("keyframes")
         # Each is called with every new message, inside its transaction; not with an edit's later copies.
         self.on_message: list[Callable[[Writer, Record], None]] = []
@@ -60,3 +62,4 @@ class Backend:
         self.records.drop(lambda key: key[0] == session)
         self.trails.drop(lambda key: key[0] == session)
         self.snapshots.drop(lambda key: key == session)
+        self.setups.drop(lambda key: key == session)

@@ -91,7 +91,11 @@ class Timeline:
             yield from (decode(found[id]) for id in batch)
 
     def setup(self, snapshot: Snapshot) -> Setup:
-        return Setup(snapshot.config, self.backend.shelf, self.row.tenant, self.backend.limits)
+        backend, setup = self.backend, self.backend.setups.get(self.number)
+        if setup is None or setup.config is not snapshot.config:
+            setup = Setup(snapshot.config, backend.shelf, self.row.tenant, backend.limits)
+            backend.setups.put(self.number, setup)
+        return setup
 
     def snapshot(self, record: Record) -> Snapshot:
         """The nearest snapshot in memory or keyframe in the store, and the oplog since."""
