@@ -11,7 +11,7 @@ _PEER_COLOURS = ("#c2571a", "#6b6b6b")
 
 def draw(curves, file):
     """``curves`` holds CPU milliseconds by workload, builder and number of messages."""
-    figure = Figure(figsize=(4.8 * len(curves), 3.8), layout="constrained")
+    figure = Figure(figsize=(4.8 * len(curves), 4.4), layout="constrained")
     panels = figure.subplots(1, len(curves), sharey=True, squeeze=False)[0]
     for panel, (workload, builders) in zip(panels, curves.items(), strict=True):
         _panel(panel, workload, builders)
@@ -35,7 +35,7 @@ def _panel(panel, workload, builders):
     panel.margins(0.1)
     panel.grid(color="#e6e6e6")
     panel.spines[["top", "right"]].set_visible(False)
-    panel.legend(frameon=False, fontsize=9, loc="upper left")
+    panel.legend(frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(0, -0.16))
     for axis in (panel.xaxis, panel.yaxis):
         axis.set_major_formatter(StrMethodFormatter("{x:,g}"))
         axis.set_minor_locator(NullLocator())

@@ -14,7 +14,7 @@ from .workloads import BUDGET, Plain, Saga, prose, saga_state
 
 GPT2 = "openai-community/gpt2"
 PLAIN = "Plain: one append and one render"
-SAGA = "Saga: one turn, with 5,000 lore entries and 2,000 state nodes"
+SAGA = "Saga: one turn, with lore and state"
 TAIL = 150
 # A peer's steps are slow and all alike, so it plays only the last few of each round.
 PEER_STEPS = 8

@@ -63,7 +63,7 @@ def test_the_approximate_index(stores, sizes, report, embedder):
     rows, mask, shares = np.arange(size), np.ones(size, dtype=bool), []
     for query in embedder.real([script.said for script in player.story.scripts(100)]):
         exact = np.argsort(vectors.cosines(query, rows))[-10:]
-        shares.append(np.isin(exact, vectors.search(query, rows, mask, 40)).mean())
+        shares.append(float(np.isin(exact, vectors.search(query, rows, mask, 40)).mean()))
     report.figure(
         f"  the exact top 10 of {size:,} vectors that it finds", "%", 100 * mean(shares), at_least=95
     )
