@@ -12,6 +12,7 @@ import pytest
 import punchcard
 from punchcard.memory import models, search
 from punchcard.memory.engine import corpus, vectors
+from punchcard.memory.models import Embedder
 from tests.memory.stories import ONLY_ANN, WordCounts, chatter, found, need, new_story
 
 NEEDLE = "The zanzibar lantern is green."
@@ -192,7 +193,7 @@ def test_a_model_is_given_the_prefixes_that_it_was_trained_with(monkeypatch, nam
     def encode(texts, prompt, **options):
         return embedder([prompt + text for text in texts])
 
-    model = SimpleNamespace(prompts=own, encode=encode)
+    model = SimpleNamespace(training=True, prompts=own, encode=encode)
     monkeypatch.setattr(models, "_model", lambda kind, name: (model, Lock()))
     with punchcard.open(embedder=name) as runtime:
         runtime.memory.add("An oak.")
@@ -245,3 +246,10 @@ def test_only_so_many_indexes_stay_in_memory(runtime):
         story.append("user", "The mill stands.")
         assert found(story, "mill")
     assert len(runtime._services.search._open) <= 128
+
+
+def test_a_text_embedded_alone_or_in_a_batch_has_one_vector():
+    embedder = Embedder("sentence-transformers/all-MiniLM-L6-v2")
+    embedder.load()
+    in_a_batch = embedder.embed(["The ferry leaves at dawn.", "No."], "query")[0]
+    assert abs(embedder.embed(["The ferry leaves at dawn."], "query")[0] - in_a_batch).max() < 1e-5
