@@ -25,7 +25,7 @@ class Sizes:
         return size // 20 if self.is_quick else size
 
 
-_QUICK = Sizes(is_quick=True, rounds=2, round=32, short=200, middle=500, long=1_000)
+_QUICK = Sizes(is_quick=True, rounds=1, round=32, short=200, middle=500, long=1_000)
 
 
 def pytest_addoption(parser):
