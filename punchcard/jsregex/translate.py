@@ -9,6 +9,8 @@ MAX_DEPTH = 40
 # The `regex` package unrolls the least count of every repeat when it compiles, and has no limit of its own.
 MAX_UNROLLED = 50_000
 _MAX_COUNT = 2**31 - 1
+# A run of literals costs it cubic time, past any deadline. This always-true test ends one.
+_LONGEST_RUN, _END_OF_RUN = 64, "(?!(?!))"
 
 _NOT_A_LINE_END = r"[^\n\r\u2028\u2029]"
 _QUANTIFIER = re.compile(r"(?:([*+?])|\{([0-9]+)(,([0-9]*))?\})(\??)")
@@ -37,6 +39,7 @@ class Translator(CharacterReader):
             if name:
                 self.names.setdefault(name, []).append(number)
         self._opened = 0
+        self._pieces = 0
         self._open: list[int] = []
 
     def translate(self) -> str:
@@ -51,7 +54,8 @@ class Translator(CharacterReader):
         texts, size = [], 1
         while self.at < len(self.source) and self.source[self.at] != ")":
             piece = Piece("|") if self.take("|") else self._repeated(self._atom(depth))
-            texts.append(piece.text)
+            self._pieces += 1
+            texts.append(piece.text if self._pieces % _LONGEST_RUN else piece.text + _END_OF_RUN)
             size += piece.size
             if size > MAX_UNROLLED:
                 raise self.fail(f"more than {MAX_UNROLLED:,} parts, with its repeats multiplied out,")

@@ -127,3 +127,21 @@ def test_a_runaway_search_stops_at_the_deadline():
 def test_a_replacement_is_charged_as_it_grows():
     with pytest.raises(LimitError, match="render_bytes"):
         jsregex.compile("", "g").replace("a" * 100, lambda match: "b" * 100, Meter(Limits(render_bytes=999)))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["ab" * 9000, "(?:ab)" * 3000, "(?:ab){9000}", "x|" + "[a]b" * 4000 + "(?<=" + "ab" * 99 + ")"],
+    ids=range(4),
+)
+def test_a_long_repeating_literal_key_matches_without_stalling(runtime, pattern):
+    book = {"entries": [{"keys": [f"/{pattern}/i"], "content": "Found."}]}
+    session = runtime.create_session(
+        {"name": "A"},
+        lorebooks=[book],
+        preset={"source": "{{ lore.before }}{{ lore.after }}", "budget": 99_999},
+    )
+    session.append("user", "ab" * 40)
+    assert session.render().text == ""
+    session.append("user", "AB" * 9000)
+    assert session.render().text == "Found."

@@ -264,15 +264,16 @@ def refusal(call):
     return caught.value, seconds
 
 
-def open_runtime():
-    return punchcard.open(embedder=None, tokenizer=len, limits=LIMITS)
+def open_runtime(limits=LIMITS):
+    return punchcard.open(embedder=None, tokenizer=len, limits=limits)
 
 
 def try_amounts(folder, name):
     os.chdir(folder)
     function, limit, far, error, saying = CASES[name]
     allowed = getattr(LIMITS, limit) if isinstance(limit, str) else limit
-    with open_runtime() as runtime:
+    # On a slow machine the clock would refuse first, and hide the limit that is being tried.
+    with open_runtime(replace(LIMITS, render_seconds=MOST_SECONDS)) as runtime:
         function(runtime, allowed)()
         seconds = []
         for amount in (allowed + 1, allowed * far):
