@@ -39,7 +39,9 @@ def test_a_prompt_recalls_what_left_the_window_and_nothing_that_is_in_it(runtime
 
 
 def test_recall_can_be_turned_off(runtime):
-    prompt = long_story(runtime, preset={**PRESET, "memory": {"recall": False}}).render(budget=BUDGET)
+    prompt = long_story(runtime, preset={**PRESET, "memory": {"recall": False, "consolidate": False}}).render(
+        budget=BUDGET
+    )
     assert LOCKET not in prompt.text
     assert "memories" not in prompt.trace.resolved
 
