@@ -16,6 +16,8 @@ from .._memory.checks import flag
 from .._memory.consolidate import Report
 from .._render import MODES, Prompt, Punchcards, TokenizerSource, read_receipt
 from .._story import Record, Setup, Step, Timeline, Viewpoint, writing
+from .._state import Change
+from .._story.change_log import changes_for
 from .._story.images import get_image
 from .._story.record import Turn, to_turn
 from .._story.writer import outside_the_lock
@@ -110,6 +112,10 @@ class Session:
     ) -> bool:
         """Whether an actor may know something that has this access."""
         return Viewpoint(self._timeline, self._timeline.at(at), actor).viewer.sees(to_access(access))
+
+    def changes(self, id: int, *, actor: str | None = None, at: int | None = None) -> list[Change]:
+        """A turn's ``changes`` as an actor may know them. Conditions are judged at the head, or at ``at``."""
+        return changes_for(Viewpoint(self._timeline, self._timeline.at(at), actor), self._record(id))
 
     def display(self, id: int | None = None) -> str:
         """A message as the player reads it: its ``display_text`` after the regex scripts for display.

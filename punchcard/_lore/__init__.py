@@ -1,6 +1,6 @@
 """Decides which lorebook entries a turn activates, and where they go."""
 
-from .books import BookSet, CompiledBook, ScanEntry, check_patches, entry_fields
+from .books import BookSet, CompiledBook, ScanEntry, check_patches, entry_accesses, entry_fields
 from .result import ActiveEntry, Decisions, DepthText, LoreDecision, Scan
 from .scanner import find_entry, scan
 
@@ -14,6 +14,7 @@ __all__ = [
     "Scan",
     "ScanEntry",
     "check_patches",
+    "entry_accesses",
     "entry_fields",
     "find_entry",
     "scan",

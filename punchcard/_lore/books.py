@@ -192,6 +192,17 @@ def check_patches(books: Sequence[Lorebook], patches: Patches) -> None:
             raise StateError(cause, code="invalid_value", path=f"lore.{name}")
 
 
+def entry_accesses(books: Sequence[Lorebook], patches: LorePatches, name: str) -> Iterator[object]:
+    """The ``access`` of each entry of that name, after its patches."""
+    named: list[Entry | None] = [
+        each for book in books for each in book.entries if name in (each.title, each.comment)
+    ]
+    for base in named or [None]:
+        fields = patches.apply(name, base.fields() if base else None)
+        if entry := base if fields is None else patched_entry(base, fields, name)[0]:
+            yield entry.extensions.get("access")
+
+
 def entry_fields(books: Sequence[Lorebook], name: str) -> Mapping[str, Any] | None:
     """What a patch below ``lore.<name>`` is laid over."""
     named = (each for book in books for each in book.entries if name and name in (each.title, each.comment))

@@ -140,6 +140,26 @@ def _descend(root: Node, keys: Sequence[str], visible: Visible | None) -> tuple[
     return view, hidden
 
 
+def nodes_along(data: StoryData, scope: Scope, keys: Sequence[str]) -> list[Node]:
+    """The root and each node on a path, as far as it leads. Below a card's node is its Projected Entity."""
+    homes = {scope.home(card): card for card in scope.cards}
+    nodes: list[Node] = [Merged(data.tree)]
+    for depth, key in enumerate(keys, 1):
+        node, here = nodes[-1], tuple(keys[:depth])
+        if node.kind == "list":
+            child = node.child(int(key)) if key.isascii() and key.isdigit() and len(key) < 19 else None
+        else:
+            child = node.child(key) if node.kind == "object" else None
+        if depth < len(keys) and here in homes and (child is None or child.kind == "object"):
+            child = project(scope.cards[homes[here]], child, branch_at(data.patches, here))
+        elif child is None and here == ("cast",) and tuple(keys[:2]) in homes and len(keys) > 2:
+            child = Plain({})
+        if child is None:
+            break
+        nodes.append(child)
+    return nodes
+
+
 def patched_note(data: StoryData, note: Mapping[str, Any]) -> dict[str, Any]:
     """Deleting the text empties the note; any other deleted field falls back to the note's own."""
     branch = branch_at(data.patches, ("note",))

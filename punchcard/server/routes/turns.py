@@ -1,14 +1,16 @@
 """Adding turns, reading them, and moving among them."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Any, Literal
 
 from fastapi import APIRouter
 from pydantic import Field
 
 from ... import Page, Turn
-from ..calls import ActorField, Body, ExpectHead, Reads, SessionId, WriteBody, Writes, to_actor
+from ..calls import Actor, ActorField, Body, ExpectHead, Reads, SessionId, WriteBody, Writes, to_actor
 from ..wire import PAGE_SIZE, Cursor, Json, Limit
 
 router = APIRouter(prefix="/v1/sessions/{session}", tags=["turns"])
@@ -79,10 +81,19 @@ def list_history(caller: Reads, id: SessionId, cursor: Cursor = None, limit: Lim
 
 
 @router.get("/changes", response_model=Page[Turn])
-def list_changes(caller: Reads, id: SessionId, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> Json:
-    """The Change Log: the turns that changed the state or had a command rejected, newest first."""
-    turns = caller.runtime.session(id).tree.ancestors(at=cursor)
-    return Json(_page(turns, limit, lambda turn: bool(turn.changes or turn.rejected)))
+def list_changes(
+    caller: Reads, id: SessionId, cursor: Cursor = None, limit: Limit = PAGE_SIZE, actor: Actor = None
+) -> Json:
+    """The Change Log: the turns that changed the state or had a command rejected, newest first.
+
+    With `actor`, each turn's `changes` are those that the actor may know. Its other fields are not filtered.
+    """
+    session = caller.runtime.session(id)
+    page = _page(session.tree.ancestors(at=cursor), limit, lambda turn: bool(turn.changes or turn.rejected))
+    if actor is None:
+        return Json(page)
+    known = partial(session.changes, actor=to_actor(actor), at=cursor)
+    return Json(Page([replace(turn, changes=known(turn.id)) for turn in page.items], page.next))
 
 
 @router.get("/turns", response_model=Page[Turn])

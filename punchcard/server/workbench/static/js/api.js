@@ -29,7 +29,7 @@ const own = (id) => `/workbench/sessions/${encodeURIComponent(id)}`;
 export const api = {
   turn: (id, turn) => send("GET", `${v1(id)}/turns/${turn}`),
   state: (id, at, actor) => send("GET", `${v1(id)}/state`, { at, actor }),
-  changes: (id, cursor) => send("GET", `${v1(id)}/changes`, { cursor, limit: 20 }),
+  changes: (id, cursor, actor) => send("GET", `${v1(id)}/changes`, { cursor, actor, limit: 20 }),
   checkout: (id, turn) => send("POST", `${v1(id)}/checkout`, {}, { turn }),
   swipe: (id) => send("POST", `${v1(id)}/swipe`, {}, {}),
   append: (id, message) => send("POST", `${v1(id)}/turns`, {}, message),

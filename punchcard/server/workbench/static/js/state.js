@@ -25,28 +25,22 @@ export const drawState = coalesced(async () => {
   if ($("panel-state").hidden) return;
   const { story, at, actor } = await snapshot();
   const viewer = $("state-viewer").value === "player" ? story.user : actor;
-  const [{ state }, whole, log] = await Promise.all([
-    api.state(story.id, at, viewer),
-    api.state(story.id, at, "@host"),
-    api.changes(story.id, at),
-  ]);
-  const isSecret = (path) => path.startsWith("/") && reach(whole.state, path) > reach(state, path);
+  const [{ state }, log] = await Promise.all([api.state(story.id, at, viewer), readLog(story.id, at, viewer)]);
   const changed = (log.items[0]?.id === at ? log.items[0].changes : []).map(({ path }) => dotted(path));
   const tree = children(state, "", { changed, room: OPEN_AT_FIRST });
   redraw($("state"), tree.length ? tree : [h("p.empty", {}, "This story has no state.")]);
-  const changes = logPage(story.id, log, isSecret);
+  const changes = logPage(story.id, log, viewer);
   redraw($("changes"), changes.length ? changes : [h("p.empty", {}, "Nothing has changed yet.")]);
 });
 
-/** How many of the pointer's keys lead somewhere in this state. */
-function reach(state, pointer) {
-  let depth = 0;
-  for (const key of keysOf(pointer)) {
-    if (!isObject(state) || !Object.hasOwn(state, key)) break;
-    state = state[key];
-    depth++;
-  }
-  return depth;
+/** A page of the log as the viewer knows it. Each turn's `secrets` are the changes that it is not told of. */
+async function readLog(id, cursor, viewer) {
+  const [known, whole] = await Promise.all([viewer, "@host"].map((actor) => api.changes(id, cursor, actor)));
+  const items = known.items.map((turn, index) => ({
+    ...turn,
+    secrets: whole.items[index].changes.filter(({ path }) => !turn.changes.some((each) => each.path === path)),
+  }));
+  return { ...known, items };
 }
 
 function children(parent, prefix, drawing) {
@@ -78,15 +72,15 @@ function node(key, value, path, drawing) {
   return branch;
 }
 
-function logPage(id, { items, next }, isSecret) {
+function logPage(id, { items, next }, viewer) {
   const earlier = async () => {
-    if (more.isConnected) replaceFocused(more, logPage(id, await api.changes(id, next), isSecret));
+    if (more.isConnected) replaceFocused(more, logPage(id, await readLog(id, next, viewer), viewer));
   };
   const more = h("button.plain", { type: "button", onclick: () => inTurn(earlier) }, "Earlier changes");
-  return [...items.map((turn) => logEntry(turn, isSecret)), ...(next === null ? [] : [more])];
+  return [...items.map(logEntry), ...(next === null ? [] : [more])];
 }
 
-function logEntry({ speaker, display_text: text, changes, rejected }, isSecret) {
+function logEntry({ speaker, display_text: text, changes, secrets, rejected }) {
   return h(
     "section",
     {},
@@ -94,7 +88,8 @@ function logEntry({ speaker, display_text: text, changes, rejected }, isSecret) 
     h(
       "ul",
       {},
-      changes.map((each) => (isSecret(each.path) ? secret(each) : change(each))),
+      changes.map(change),
+      secrets.map(secret),
       rejected.map(rejection),
     ),
   );
