@@ -153,7 +153,7 @@ class Effects:
     unset: list[str] = field(default_factory=list)
     global_variables: dict[str, Any] = field(default_factory=dict)
     global_unset: list[str] = field(default_factory=list)
-    # None when the timers did not change.
+    # By actor, and only this one's, as anyone can read a receipt. None when they did not change.
     timers: Any = None
     # What was recalled, for the access log.
     accesses: list[Any] = field(default_factory=list)

@@ -95,8 +95,8 @@ class Pass(Mapping[str, object]):
 
     def effects(self, accesses: Sequence[Any] = ()) -> Effects:
         view = self.inputs.view
-        timers = None if self.lore.scan is None else self.lore.scan.timers
-        changed = None if timers == view.snapshot.timers else timers
+        timers = view.snapshot.timers if self.lore.scan is None else self.lore.scan.timers
+        changed = None if timers == view.snapshot.timers else {view.actor: timers.get(view.actor, {})}
         return Effects(
             view.record.id,
             view.actor,

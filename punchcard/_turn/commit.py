@@ -140,11 +140,15 @@ class Commit:
                     f"the prompt is from turn {effects.turn}, and the story has moved on: render again"
                 )
         self.store_globals(effects)
+        timers = effects.timers
+        if timers is not None:
+            timers = {**self.timeline.snapshot(head).timers, **timers}
+            timers = {actor: running for actor, running in timers.items() if running}
         step = replace(
             step,
             variables=effects.variables or None,
             unset=effects.unset or None,
-            timers=effects.timers,
+            timers=timers,
             writes=list(effects.writes) or None,
         )
         shown = Viewpoint(self.timeline, head, effects.actor).shown() if effects.mode == "continue" else ()
