@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Final
 
 from ._base.meter import Meter
@@ -61,6 +62,10 @@ class Access:
 
 GLOBAL: Final = Access()
 
+# The accesses, other than the global one, of all that something was made from.
+Secrets = frozenset[Access]
+NO_SECRETS: Final[Secrets] = frozenset()
+
 
 def to_access(value: object) -> Access:
     if value is None:
@@ -77,22 +82,38 @@ def to_access(value: object) -> Access:
     return GLOBAL if access == GLOBAL else access
 
 
+# Takes the actor, the condition, and a function to call with the access of each node that is reached.
+ConditionNames = Callable[[str, str, Callable[[Mapping[str, Any]], bool]], Mapping[str, object]]
+
+
 class Conditions:
     """The unfiltered state of one turn, as conditions see it. Each is evaluated once."""
 
-    def __init__(self, names: Callable[[str], Mapping[str, object]], meter: Callable[[], Meter]) -> None:
+    def __init__(self, names: ConditionNames, meter: Callable[[], Meter]) -> None:
         self._names = names
         self._meter = meter
         self._verdicts: dict[tuple[str, str], bool] = {}
+        self._read: dict[tuple[str, str], Secrets] = {}
 
     def holds(self, condition: str, actor: str) -> bool:
         key = (condition, actor)
         if key not in self._verdicts:
+
+            def passes(access: Mapping[str, Any]) -> bool:
+                self._read[key] = self._read.get(key, NO_SECRETS) | secrets_in(access)
+                return True
+
             try:
-                self._verdicts[key] = evaluate(condition, self._names(actor), self._meter())
+                self._verdicts[key] = evaluate(
+                    condition, self._names(actor, condition, passes), self._meter()
+                )
             except PunchcardError:
                 self._verdicts[key] = False
         return self._verdicts[key]
+
+    def secrets_read(self, condition: str, actor: str) -> Secrets:
+        self.holds(condition, actor)
+        return self._read.get((condition, actor), NO_SECRETS)
 
 
 def can_access(actor: str, access: Access, state: Conditions) -> bool:
@@ -121,12 +142,32 @@ class Viewer:
         return self.sees(to_access(access))
 
 
+def renamed(access: Access, old: str, new: str) -> Access:
+    names = tuple(new if name == old else name for name in access.participants)
+    return to_access(
+        Access(access.scope, names, new if access.owner == old else access.owner, access.condition).to_json()
+    )
+
+
+def secrets_in(access: Access | Mapping[str, Any] | None) -> Secrets:
+    if access is None or access is GLOBAL:
+        return NO_SECRETS
+    return frozenset({to_access(access)} - {GLOBAL})
+
+
+def access_of(secrets: Secrets) -> Access:
+    """The same in every process, though a set's order is not."""
+    return narrowest(sorted(secrets, key=repr))
+
+
 def narrowest(accesses: Iterable[Access]) -> Access:
     """The access of something derived: only those who may know every source may know it."""
     distinct = [access for access in dict.fromkeys(accesses) if access != GLOBAL]
     if len(distinct) < 2:
         return distinct[0] if distinct else GLOBAL
-    conditions = list(dict.fromkeys(access.condition for access in distinct if access.condition))
+    conditions = sorted(
+        {term for access in distinct if access.condition for term in _terms(access.condition)}
+    )
     condition = " and ".join(f"({each})" for each in conditions) or None
     audiences = [
         access.participants if access.owner is None else (access.owner,)
@@ -142,6 +183,20 @@ def narrowest(accesses: Iterable[Access]) -> Access:
     return Access("shared", common, condition=condition)
 
 
+def _terms(condition: str) -> list[str]:
+    """What ``narrowest`` joined, or else the whole. A value derived again on each turn must not grow it."""
+    terms: list[str] = []
+    pending = ""
+    if condition.startswith("(") and condition.endswith(")") and _compiles(condition):
+        for piece in condition[1:-1].split(") and ("):
+            pending = f"{pending}) and ({piece}" if pending else piece
+            if _compiles(pending):
+                terms.append(pending)
+                pending = ""
+    return terms if terms and not pending else [condition]
+
+
+@lru_cache(maxsize=256)
 def _compiles(condition: str) -> bool:
     try:
         check_expression(condition)

@@ -15,8 +15,8 @@ from .._memory import Events, Memories
 from .._memory.checks import flag
 from .._memory.consolidate import Report
 from .._render import MODES, Prompt, Punchcards, TokenizerSource, read_receipt
-from .._story import Record, Setup, Step, Timeline, Viewpoint, writing
 from .._state import Change
+from .._story import Record, Setup, Step, Timeline, Viewpoint, writing
 from .._story.change_log import changes_for
 from .._story.images import get_image
 from .._story.record import Turn, to_turn

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, Protocol, TypeVar
 
-from .._access import Access, to_access
+from .._access import Access, Secrets, secrets_in, to_access
 from .._assets.lorebook.entry import patched_entry
 from .._assets.lorebook.model import Entry, Lorebook
 from .._base.cache import Cache, cached_property
@@ -27,7 +27,7 @@ _ADDED = Lorebook(name="patches")
 
 
 class LoreHost(Protocol):
-    """One actor's view of one turn."""
+    """One actor's view of one turn. Each text comes with the secrets that it was made from."""
 
     @property
     def actor(self) -> str: ...
@@ -57,32 +57,32 @@ class LoreHost(Protocol):
         """The number of the card's greeting that opened the story, if that is known."""
 
     @property
-    def expansions(self) -> dict[tuple[int, int], str]:
+    def expansions(self) -> dict[tuple[int, int], tuple[str, Secrets]]:
         """Empty at first. Holds each entry's expanded content, so that its macros run once in a render."""
 
     @property
     def card_budgets(self) -> bool:
         """Whether the ``token_budget`` of a card's own book counts. SillyTavern ignores it."""
 
-    def rewrite(self, entry: Entry, content: str) -> str:
+    def rewrite(self, entry: Entry, content: str, secrets: Secrets) -> tuple[str, Secrets]:
         """An admitted entry as it is printed."""
 
-    def scan_messages(self) -> Iterator[tuple[str, str]]:
+    def scan_messages(self) -> Iterator[tuple[str, str, Secrets]]:
         """The speaker and the text of what the actor may see, newest first."""
 
-    def field(self, name: str) -> str:
+    def field(self, name: str) -> tuple[str, Secrets]:
         """A card field or the persona, with its macros expanded."""
 
-    def expand(self, text: str, *, secret: bool = False) -> str:
-        """What a ``secret`` text writes to variables is not stored, as every actor could read it there."""
+    def expand(self, text: str, secrets: Secrets) -> tuple[str, Secrets]:
+        """What the macros write to variables has these secrets too."""
 
-    def prepare_script(self, item: "ScanEntry") -> Callable[[], str]:
+    def prepare_script(self, item: "ScanEntry") -> Callable[[], tuple[str, Secrets]]:
         """Runs the macros of an entry that holds EJS, and gives what runs the EJS."""
 
-    def activated(self) -> "list[tuple[ScanEntry, bool]]":
+    def activated(self) -> "list[tuple[ScanEntry, bool, Secrets]]":
         """The entries that scripts have asked for since the last call, each with whether by force."""
 
-    def injected(self) -> str:
+    def injected(self) -> tuple[str, Secrets]:
         """What a card's scripts add to the text that is scanned."""
 
     def count(self, text: str) -> int: ...
@@ -90,6 +90,8 @@ class LoreHost(Protocol):
     def may_see(self, access: Access) -> bool: ...
 
     def holds(self, condition: str) -> bool: ...
+
+    def secrets_read(self, condition: str) -> Secrets: ...
 
     def tags(self) -> Sequence[str]: ...
 
@@ -219,27 +221,26 @@ class LabelledBook:
 
 
 class ScanEntry:
-    """One entry during one scan."""
+    """One entry during one scan. ``secrets`` are its own access and, once it fires, its cause's."""
 
-    __slots__ = ("body", "decorator", "entry", "index", "owner", "place")
+    __slots__ = ("body", "decorator", "entry", "index", "owner", "place", "secrets")
 
     def __init__(self, entry: Entry, index: LoreIndex, owner: LabelledBook, place: Place) -> None:
         self.entry, self.index, self.owner, self.place = entry, index, owner, place
         self.decorator, self.body = split_decorators(entry.content)
+        self.secrets = secrets_in(entry.extensions.get("access"))
 
     @property
     def timer_key(self) -> str:
         return f"{self.owner.label}.{self.entry.uid}"
 
-    def expanded(self, host: LoreHost) -> str:
+    def expanded(self, host: LoreHost) -> tuple[str, Secrets]:
         content = host.expansions.get(self.place)
         if content is None and self.index.has_scripts and has_ejs(self.body):
             content = host.expansions[self.place] = host.prepare_script(self)()
         elif content is None:
-            access = self.entry.extensions.get("access")
-            secret = access is not None and to_access(access).scope in ("shared", "private")
-            content = host.expansions[self.place] = host.expand(self.body, secret=secret)
-        return content
+            content = host.expansions[self.place] = host.expand(self.body, self.secrets)
+        return content[0], content[1] | self.secrets
 
 
 class BookSet:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, overload
 
+from .._access import NO_SECRETS, Secrets, access_of, secrets_in
 from .._assets.lorebook.model import POSITIONS
 from .._base.cache import cached_property
 from .._base.message import ROLES
@@ -38,7 +39,8 @@ _REASONS = {
 }
 
 # ``{actor: {"sticky" | "cooldown": {"book.uid": [start, end]}}}``, counted in visible messages. Each actor
-# has its own, or a whisper that made an entry stick for one would show it to the others.
+# has its own, or a whisper that made an entry stick for one would show it to the others. An effect
+# that a secret began has its access as a third item.
 Stored = Mapping[str, Any]
 
 
@@ -134,7 +136,7 @@ class Decisions(Sequence[LoreDecision]):
 class Timers:
     def __init__(self, stored: Stored, actor: str, length: int, book_set: BookSet) -> None:
         self._stored, self._actor, self._length = stored, actor, length
-        self._running: dict[str, dict[str, list[int]]] = {"sticky": {}, "cooldown": {}}
+        self._running: dict[str, dict[str, list[Any]]] = {"sticky": {}, "cooldown": {}}
         self.sticky: dict[ScanEntry, int] = {}
         self.cooling: dict[ScanEntry, int] = {}
         """Each with the length at which its effect ends."""
@@ -151,23 +153,28 @@ class Timers:
             if item.entry.sticky or item.entry.cooldown:
                 for effect, running in self._running.items():
                     if duration := getattr(item.entry, effect):
-                        running.setdefault(item.timer_key, [self._length, self._length + duration])
+                        cause = [access_of(item.secrets).to_json()] if item.secrets else []
+                        running.setdefault(item.timer_key, [self._length, self._length + duration, *cause])
         own = {effect: running for effect, running in self._running.items() if running}
         if own == self._stored.get(self._actor, {}):
             return self._stored
         return {actor: effects for actor, effects in {**self._stored, self._actor: own}.items() if effects}
+
+    def secrets_of(self, sticky: ScanEntry) -> Secrets:
+        _, _, *cause = self._running["sticky"][sticky.timer_key]
+        return secrets_in(cause[0] if cause else None)
 
     def _resume(
         self, effect: str, own: Stored, holding: dict[ScanEntry, int], book_set: BookSet
     ) -> list[ScanEntry]:
         """Carry on the effects that still hold, and return the entries whose effect has just ended."""
         ended = []
-        for key, (start, end) in own.get(effect, {}).items():
+        for key, (start, end, *cause) in own.get(effect, {}).items():
             item = book_set.timed(key)
             if self._length < start or (item and not getattr(item.entry, effect)):
                 continue
             if self._length < end:
-                self._running[effect][key] = [start, end]
+                self._running[effect][key] = [start, end, *cause]
                 if item:
                     holding[item] = end
             elif item:
@@ -191,7 +198,6 @@ class ActiveEntry(Exposed):
     name = property(lambda self: self._item.entry.title)
     content = property(lambda self: self._content)
     source = property(lambda self: self._item.body)
-    is_secret = property(lambda self: "access" in self._item.entry.extensions)
 
     def __getattr__(self, name: str) -> Any:
         if name not in self.template_names:
@@ -221,7 +227,7 @@ class Scan:
 
     def __init__(
         self,
-        admitted: Mapping[ScanEntry, str],
+        admitted: Mapping[ScanEntry, tuple[str, Secrets]],
         timers: Stored,
         decisions: Sequence[LoreDecision],
         warnings: Sequence[str],
@@ -233,8 +239,11 @@ class Scan:
         texts: dict[str, list[str]] = {position: [] for position in POSITIONS}
         depths: dict[tuple[int, str], list[str]] = {}
         outlets: dict[str, list[str]] = {}
+        self.outlet_secrets: dict[str, Secrets] = {}
         for item in items:
-            entry, content = item.entry, admitted[item]
+            entry, (content, secrets) = item.entry, admitted[item]
+            if secrets and (name := entry.outlet_name):
+                self.outlet_secrets[name] = self.outlet_secrets.get(name, NO_SECRETS) | secrets
             if not content:
                 continue
             if entry.position == "at_depth":
@@ -256,4 +265,4 @@ class Scan:
     @cached_property
     def active(self) -> tuple[ActiveEntry, ...]:
         """In the order of printing: rising ``order``, and on a tie the later admitted first."""
-        return tuple([ActiveEntry(item, self._contents[item]) for item in self._items])
+        return tuple([ActiveEntry(item, self._contents[item][0]) for item in self._items])

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from heapq import nlargest
 from itertools import islice
 
+from .._access import NO_SECRETS, Secrets
 from .._assets.lorebook.decorators import EVERY, GREETING
 from .._assets.preset.model import MAX_SCAN_DEPTH, LoreSettings
 from .._lang.jinja import check_expression
@@ -156,7 +157,8 @@ class _Scanner:
         self._warnings = list(book_set.warnings)
         self._waiting: dict[ScanEntry, tuple[object, ...]] = {}
         self._verdicts: dict[ScanEntry, RawDecision] = {}
-        self._admitted: dict[ScanEntry, str] = {}
+        self._admitted: dict[ScanEntry, tuple[str, Secrets]] = {}
+        self._query_secrets = NO_SECRETS
         self._tokens: dict[ScanEntry, int] = {}
         self._filled_groups: set[str] = set()
         self._has_scripts = True in [index.has_scripts for index in book_set.indexes]
@@ -185,7 +187,7 @@ class _Scanner:
                 self._text.add_lore(passed)
                 self._budget.end_pass()
         self._warn_of_drops()
-        printed = {item: self._host.rewrite(item.entry, text) for item, text in self._admitted.items()}
+        printed = {item: self._host.rewrite(item.entry, *text) for item, text in self._admitted.items()}
         return Scan(printed, self._timers.after(self._admitted), Decisions(self._explain), self._warnings)
 
     def _wake_slot(self, book_number: int, slot: int) -> None:
@@ -228,7 +230,9 @@ class _Scanner:
         ]
         settings, host = self._settings, self._host
         # Newest first, as a model cuts a long query at its end.
-        query = "\n".join(text for _, text in islice(host.scan_messages(), settings.vector_depth)).strip()
+        messages = list(islice(host.scan_messages(), settings.vector_depth))
+        query = "\n".join(text for _, text, _ in messages).strip()
+        self._query_secrets = NO_SECRETS.union(*(secrets for _, _, secrets in messages))
         if not items or not query:
             return {}
         with host.meter.paused():
@@ -255,6 +259,7 @@ class _Scanner:
             )
             if verdict.code in _CANDIDATE_CODES:
                 candidates.append(item)
+                item.secrets |= self._cause(item, verdict.code)
             # An entry that got further in an earlier pass keeps that reason.
             earlier = self._verdicts.get(item)
             if verdict.code not in _NOT_REACHED or earlier is None or earlier.code in _NOT_REACHED:
@@ -266,6 +271,18 @@ class _Scanner:
                 self._refuse(item, verdict)
             return [item for item in candidates if item not in losers]
         return candidates
+
+    def _cause(self, item: ScanEntry, code: str) -> Secrets:
+        """The secrets without which the entry would not be a candidate, or might lose in its group."""
+        entry = item.entry
+        secrets = self._host.secrets_read(entry.condition) if entry.condition else NO_SECRETS
+        if entry.group and (entry.use_group_scoring or self._settings.use_group_scoring):
+            secrets |= self._text.secrets_in_view(item)
+        if code == "key":
+            return secrets | self._text.secrets_behind(item)
+        if code == "sticky":
+            return secrets | self._timers.secrets_of(item)
+        return secrets | self._query_secrets if code == "meaning" else secrets
 
     def _run_scripts(self, candidates: list[ScanEntry]) -> list[ScanEntry]:
         """As in SillyTavern, all macros run first, and then the EJS in the prompt's order.
@@ -288,7 +305,9 @@ class _Scanner:
             candidates = [*dict.fromkeys([*candidates, *fresh])]
         return candidates
 
-    def _activate(self, asked: ScanEntry, force: bool, candidates: list[ScanEntry]) -> ScanEntry | None:
+    def _activate(
+        self, asked: ScanEntry, force: bool, secrets: Secrets, candidates: list[ScanEntry]
+    ) -> ScanEntry | None:
         """Without force, ``activewi`` only enables an entry, which still needs its keys."""
         item = self._book_set.same_as(asked)
         if item is None or item in self._admitted or item in candidates:
@@ -296,32 +315,35 @@ class _Scanner:
         is_keyed = any(self._text.has_as_written(key, item) for key in item.entry.keys if key)
         if not (force or item.entry.constant or is_keyed):
             return None
+        item.secrets |= (
+            secrets if force or item.entry.constant else secrets | self._text.secrets_in_view(item)
+        )
         self._waiting[item], self._verdicts[item] = self._rank(item), RawDecision("script")
         return item
 
-    def _admit(self, candidates: list[ScanEntry]) -> list[tuple[ScanEntry, str]]:
+    def _admit(self, candidates: list[ScanEntry]) -> list[tuple[ScanEntry, str, Secrets]]:
         """Returns the texts for later passes, which as in SillyTavern include those that overflowed."""
         passed = []
         for item in candidates:
-            entry, content = item.entry, item.body
+            entry, content, secrets = item.entry, item.body, item.secrets
             refusal = self._budget.closed_to(item)
             if not refusal and not self._rolls(item):
                 refusal = RawDecision("probability", entry.probability)
             if not refusal:
-                content = item.expanded(self._host)
+                content, secrets = item.expanded(self._host)
                 self._tokens[item] = self._count(content)
                 refusal = self._budget.charge(item, self._tokens[item])
             if refusal:
                 self._refuse(item, refusal)
             else:
-                self._admitted[item] = content
+                self._admitted[item] = content, secrets
                 self._filled_groups.add(entry.group)
             overflowed = refusal is not None and refusal.code == "budget"
             if not overflowed:
                 del self._waiting[item]
             feeds = not entry.prevent_recursion and item.owner.book.recursive_scanning is not False
             if feeds and (overflowed or not refusal):
-                passed.append((item, "\n".join([content, *hidden_keys(item.body)])))
+                passed.append((item, "\n".join([content, *hidden_keys(item.body)]), secrets))
         return passed
 
     def _rolls(self, item: ScanEntry) -> bool:
@@ -338,10 +360,10 @@ class _Scanner:
     def _refuse(self, item: ScanEntry, refusal: RawDecision) -> None:
         self._verdicts[item] = RawDecision(refusal.code, refusal.detail, self._verdicts[item].found)
 
-    def _next_pass(self, last: str, passed: list[tuple[ScanEntry, str]]) -> str | None:
+    def _next_pass(self, last: str, passed: list[tuple[ScanEntry, str, Secrets]]) -> str | None:
         settings = self._settings
         if not self._budget.overflowed:
-            if any(_recurses(item, settings) for item, _ in passed):
+            if any(_recurses(item, settings) for item, _, _ in passed):
                 return _RECURSION
             if settings.recursive and last == _DEEPER and self._text.has_lore:
                 return _RECURSION
@@ -387,4 +409,4 @@ def find_entry(
 ) -> ActiveEntry | None:
     """The first entry of that name that the actor may see, active or not."""
     item = next(BookSet(books, patches, host).named(name), None)
-    return ActiveEntry(item, item.expanded(host)) if item else None
+    return ActiveEntry(item, item.expanded(host)[0]) if item else None

@@ -1,9 +1,11 @@
 """The text that a scan looks at, and the keys found in it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
+from .._access import NO_SECRETS, Secrets
 from .._assets.preset.model import MAX_SCAN_DEPTH, LoreSettings
 from .._lang import regex
 from .._lang.macros import SPACE, has_macros
@@ -39,6 +41,11 @@ class ScanText:
         self._messages: list[str] = []
         self._fields: dict[str, str] = {}
         self._passes: list[str] = []
+        # Every piece, and the secrets of those that have any.
+        self._pieces: dict[Source, str] = {}
+        self._secrets: dict[Source, Secrets] = {}
+        # Each key that held macros, as it last came out.
+        self._expanded: dict[str, tuple[str, Secrets]] = {}
         self._joined: dict[tuple[object, ...], str] = {}
         self._seen: dict[tuple[LoreIndex, bool], _Seen] = {}
         self._matchers: list[tuple[int, KeyMatcher, _Seen]] = []
@@ -56,11 +63,12 @@ class ScanText:
         fields = book_set.asked_for(lambda index: index.sources)
         for field in SOURCES.values():
             if field in fields:
-                self._fields[field] = host.field(field)
-                self._read(self._fields[field], field)
-        if injected := host.injected():
+                self._fields[field], secrets = host.field(field)
+                self._read(self._fields[field], field, secrets)
+        injected, secrets = host.injected()
+        if injected:
             self._fields[_INJECTED] = injected
-            self._read(injected, _INJECTED)
+            self._read(injected, _INJECTED, secrets)
 
     @property
     def has_lore(self) -> bool:
@@ -70,16 +78,65 @@ class ScanText:
         self.depth += 1
         self._read_messages(self.depth)
 
-    def add_lore(self, contents: list[tuple[ScanEntry, str]]) -> None:
-        if joined := "\n".join([content for _, content in contents]):
+    def add_lore(self, contents: list[tuple[ScanEntry, str, Secrets]]) -> None:
+        if joined := "\n".join([content for _, content, _ in contents]):
             self._passes.append(joined)
             self._joined.clear()
-            for item, content in contents:
-                self._read(content, item)
+            for item, content, secrets in contents:
+                self._read(content, item, secrets)
 
     def find(self, key: str, item: ScanEntry) -> Found | None:
         if key in item.index.whole_text_keys:
             return self._find_in_whole_text(key, item)
+        for source in self._sources_of(key, item):
+            return Found(key, source)
+        return None
+
+    def has_as_written(self, key: str, item: ScanEntry) -> bool:
+        """Group scoring neither expands nor trims a key."""
+        return self._test(key, regex.parse(key), item, self._whole_text(item))
+
+    def secrets_behind(self, item: ScanEntry) -> Secrets:
+        """Those that the entry's keys needed. A key that is also in a public piece needed none."""
+        if not (self._secrets or self._expanded):
+            return NO_SECRETS
+        entry = item.entry
+        needed = [min(self._needs(entry.keys, item), key=len, default=self.secrets_in_view(item))]
+        if entry.selective and entry.selective_logic.startswith("and"):
+            others = self._needs(entry.secondary_keys, item)
+            needed += others if entry.selective_logic == "and_all" else sorted(others, key=len)[:1]
+        elif entry.selective:
+            needed += [self._expanded[key][1] for key in entry.secondary_keys if key in self._expanded]
+        return NO_SECRETS.union(*needed)
+
+    def secrets_in_view(self, item: ScanEntry) -> Secrets:
+        depth = self._depth_of(item)
+        return NO_SECRETS.union(
+            *(secrets for source, secrets in self._secrets.items() if self._is_in_view(source, item, depth))
+        )
+
+    def _needs(self, keys: Iterable[str], item: ScanEntry) -> list[Secrets]:
+        """For each key that matches, the fewest secrets with which it does."""
+        depth, found = self._depth_of(item), []
+        for key in keys:
+            self._meter.tick()
+            if key not in item.index.whole_text_keys:
+                needs = [self._secrets.get(source, NO_SECRETS) for source in self._sources_of(key, item)]
+                found += [min(needs, key=len)] if needs else []
+                continue
+            wanted, read = self._expanded.get(key, (key.strip(SPACE), NO_SECRETS))
+            test = partial(self._test, wanted, regex.parse(wanted), item)
+            if wanted and test(self._whole_text(item)):
+                pieces = {at: text for at, text in self._pieces.items() if self._is_in_view(at, item, depth)}
+                public = [text for source, text in pieces.items() if source not in self._secrets]
+                if not test(_START + f"\n{_START}".join(public)):
+                    # A pattern may span several pieces.
+                    alone = (at for at in self._secrets if at in pieces and test(_START + pieces[at]))
+                    read |= next((self._secrets[at] for at in alone), self.secrets_in_view(item))
+                found.append(read)
+        return found
+
+    def _sources_of(self, key: str, item: ScanEntry) -> Iterator[Source]:
         exact = self._is_exact(item)
         seen = self._seen.get((item.index, exact))
         occurrences = seen and seen.get(needle_of(key, exact))
@@ -87,20 +144,19 @@ class ScanText:
             way = self._way(item)
             for source, ways in occurrences:
                 if ways & way and self._is_in_view(source, item, depth):
-                    return Found(key, source)
-        return None
-
-    def has_as_written(self, key: str, item: ScanEntry) -> bool:
-        """Group scoring neither expands nor trims a key."""
-        return self._test(key, regex.parse(key), item, self._whole_text(item))
+                    yield source
 
     def _read_messages(self, depth: int) -> None:
-        for speaker, text in islice(self._unread, max(0, min(depth, MAX_SCAN_DEPTH) - len(self._messages))):
+        wanted = max(0, min(depth, MAX_SCAN_DEPTH) - len(self._messages))
+        for speaker, text, secrets in islice(self._unread, wanted):
             line = (f"{speaker}: {text}" if self._settings.include_names else text).strip(SPACE)
-            self._read(line, len(self._messages))
+            self._read(line, len(self._messages), secrets)
             self._messages.append(line)
 
-    def _read(self, text: str, source: Source) -> None:
+    def _read(self, text: str, source: Source, secrets: Secrets) -> None:
+        self._pieces[source] = text
+        if secrets:
+            self._secrets[source] = secrets
         for book_number, matcher, seen in self._matchers:
             for needle, ways in matcher.hits(text, self._meter):
                 if needle in seen:
@@ -118,7 +174,9 @@ class ScanText:
     def _find_in_whole_text(self, key: str, item: ScanEntry) -> Found | None:
         pattern, wanted = item.index.whole_text_keys[key], key.strip(SPACE)
         if pattern is None and has_macros(key):
-            wanted = self._host.expand(key).strip(SPACE)
+            wanted, secrets = self._host.expand(key, item.secrets)
+            wanted = wanted.strip(SPACE)
+            self._expanded[key] = wanted, secrets
             pattern = regex.parse(wanted)
         if wanted and self._test(wanted, pattern, item, self._whole_text(item)):
             return Found(key, self._message_with(wanted, pattern, item))

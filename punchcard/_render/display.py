@@ -23,5 +23,5 @@ def display_message(inputs: Inputs, record: Record, depth: int) -> str:
         if message.role == "assistant" and run.scripts.draw_status_bar:
             speaker = message.speaker if record.step.greeting is None else ""
             text = ParsedReply(message.text, marks=record.step.pairs).with_placeholder(speaker)
-        text = run.scripts.chain(place, depth).run(text)
+        text, _ = run.scripts.chain(place, depth).run(text)
     return without_placeholder(text) if message.role == "assistant" else text

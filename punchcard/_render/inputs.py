@@ -161,3 +161,5 @@ class Effects:
     marks: Sequence[Sequence[str]] = ()
     # What scripts wrote to the state.
     writes: Sequence[Any] = ()
+    # As ``Step.secret_variables``.
+    secret_variables: Sequence[Any] = ()

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice, takewhile
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from .._access import GLOBAL, Access, to_access
+from .._access import GLOBAL, NO_SECRETS, Access, Secrets, to_access
 from .._base.cache import cached_property
 from .._base.json import encode
 from .._base.meter import Meter
 from .._lang import regex
 from .._lang.js import Masked, has_ejs
-from .._lang.macros import MISSING, Expander, Variables
+from .._lang.macros import DELETED, MISSING, Expander, Taint, Variables
 from .._lore import BookSet, ScanEntry
 from .._script import ScriptFailure, ScriptSession
 from .._state import Node, display, state_node
@@ -25,22 +25,16 @@ from .inputs import Inputs, Log, ScriptRun
 
 _MOST_NESTED = 16
 
+T = TypeVar("T")
+
 
 class ScriptHost(Protocol):
     """What scripts need of the pass's texts."""
 
-    # The secrets that macros have read so far.
-    secrets_read: list[Access]
-    # Whether a regex script is rewriting a secret message or entry.
-    is_rewriting_secret: bool
+    taint: Taint
 
     @property
     def cards(self) -> Expander: ...
-
-    def secret_text(self, text: str, **options: Any) -> str: ...
-
-    def hold_back(self, name: str, *, is_global: bool) -> None:
-        """From now on, what is written to this variable lasts only this render."""
 
 
 class InjectedPrompt(NamedTuple):
@@ -67,23 +61,19 @@ class _Frame:
     wrote: dict[str, Any] = field(default_factory=dict)
 
 
-# Stands for a secret whose readers are not known.
-SOME_SECRET = Access("shared")
-
-
 class JavaScript:
-    """Whatever a script writes after any has read a secret is as secret, so it is seldom stored."""
+    """Scripts share an engine, so whatever one prints or writes after any has read a secret is as secret."""
 
     def __init__(self, inputs: Inputs, log: Log, host: ScriptHost, books: Callable[[], BookSet]) -> None:
         self._inputs, self._view, self._log = inputs, inputs.view, log
-        self._host, self._books = host, books
+        self._host, self._books, self._taint = host, books, host.taint
         self._frames: list[_Frame] = []
         self._runs: Counter[str] = Counter()
         self._secrets: set[Access] = set()
         self._state_writes: list[_StateWrite] = []
         self._bytes_written = 0
-        # What ``activewi`` asked for, and whether by force. The scan takes them.
-        self.activated: list[tuple[ScanEntry, bool]] = []
+        # What ``activewi`` asked for, whether by force, and the secrets behind it. The scan takes them.
+        self.activated: list[tuple[ScanEntry, bool, Secrets]] = []
 
     def prepare(
         self,
@@ -99,35 +89,43 @@ class JavaScript:
         masked = Masked(text, self._view.timeline.row.seed, is_authors)
         scopes = (expander.variables, expander.globals)
         earlier = [dict(variables.writes) for variables in scopes]
-        expanded = expand(masked.text)
+        taint = self._taint
+        expanded, read = taint.trace(partial(expand, masked.text), taint.now)
 
         def run(part: str, label: str) -> str:
             if masked.mark not in part:
                 return part
             return self._render(masked, part, label, expander, expand, entry)
 
+        def write_again(variables: Variables, name: str, value: object) -> None:
+            if isinstance(value, str):
+                value = run(value, f"the variable {name!r}, which {label} sets,")
+            variables[name] = value
+
         for variables, before in zip(scopes, earlier, strict=True):
             # {{setvar::x::<%= … %>}} stores what the script prints, as a variable is never code.
-            for name, value in list(variables.writes.items()):
-                if isinstance(value, str) and masked.mark in value:
+            for name, writes in list(variables.writes.items()):
+                if any(isinstance(value, str) and masked.mark in value for value, _ in writes):
                     del variables.writes[name]
                     if name in before:
                         variables.writes[name] = before[name]
-                    printed = run(value, f"the variable {name!r}, which {label} sets,")
-                    self._guard(name, is_global=variables is expander.globals)
-                    variables[name] = printed
-        return partial(run, expanded, label)
+                    for value, secrets in writes:
+                        taint.trace(partial(write_again, variables, name, value), secrets)
+        return partial(taint.within, partial(run, expanded, label), read)
 
     def prepare_entry(self, item: ScanEntry) -> Callable[[], str]:
-        host, label = self._host, f"the lore entry {item.entry.title!r}"
-        expand = host.secret_text if _secrets_of(item) else host.cards.expand
+        cards, label = self._host.cards, f"the lore entry {item.entry.title!r}"
         if not has_ejs(item.body):
-            return partial(expand, item.body)
-        return self.prepare(item.body, label, host.cards, expand, entry=item)
+            return partial(cards.expand, item.body)
+        return self.prepare(item.body, label, cards, cards.expand, entry=item)
 
     def state_writes(self) -> list[dict[str, Any]]:
         kept = [each.write for each in self._state_writes if each.is_kept]
         return list(narrowed(kept, self._shown_state[0])) if kept else []
+
+    @property
+    def secrets(self) -> Secrets:
+        return frozenset(self._secrets - {GLOBAL})
 
     @cached_property
     def injected(self) -> list[InjectedPrompt]:
@@ -165,7 +163,7 @@ class JavaScript:
         }
         answers: dict[str, Callable[..., object]] = {
             "variable": self._variable,
-            "variables": lambda is_global: list(self._variables(is_global)),
+            "variables": lambda is_global: self._reading(lambda: list(self._variables(is_global))),
             "set": self._set,
             "state": self._state,
             "saw": lambda access: self._secrets.add(to_access(access)),
@@ -192,11 +190,8 @@ class JavaScript:
         activated = len(self.activated)
         self._runs[label] += 1
         with self._inputs.allowance.metered() as meter:
-            read = len(self._host.secrets_read)
             template = masked.template(text, lambda code, escape: expand(code, escape=escape))
-            self._secrets.update(self._host.secrets_read[read:], _secrets_of(entry))
-            if self._host.is_rewriting_secret:
-                self._secrets.add(SOME_SECRET)
+            self._secrets |= self._taint.now
             before = [(each, dict(each.writes)) for each in (expander.variables, expander.globals)]
             self._frames.append(frame)
             try:
@@ -218,6 +213,7 @@ class JavaScript:
             finally:
                 self._frames.pop()
             meter.charge(len(printed))
+        self._taint.add(self.secrets)
         return self._note(label, printed, frame.wrote, "")
 
     def _note(self, label: str, printed: str, wrote: dict[str, Any], error: str) -> str:
@@ -243,19 +239,20 @@ class JavaScript:
         if len(self._frames) > _MOST_NESTED:
             raise ScriptFailure(f"getwi is nested past the limit of {_MOST_NESTED} levels")
         self._log.resolve(f"lore.{item.entry.title}")
-        self._secrets.update(_secrets_of(item))
-        read = len(self._host.secrets_read)
-        text = self.prepare_entry(item)()
-        self._secrets.update(self._host.secrets_read[read:])
-        return text
+        return self._reading(lambda: self.prepare_entry(item)(), item.secrets)
+
+    def _reading(self, read: Callable[[], T], secrets: Secrets = NO_SECRETS) -> T:
+        found, secrets = self._taint.trace(read, self.secrets | secrets)
+        self._secrets |= secrets
+        return found
 
     def _activate(self, book: object, title: object, force: object) -> object:
         item = self._find(book, title)
         if item is None:
             self._warn(f"activewi found no lore entry {title!r:.80}")
             return None
-        self._secrets.update(_secrets_of(item))
-        self.activated.append((item, bool(force)))
+        self._secrets |= item.secrets
+        self.activated.append((item, bool(force), self.secrets))
         return _described(item)
 
     def _find(self, book: object, title: object) -> ScanEntry | None:
@@ -286,25 +283,13 @@ class JavaScript:
         return expander.globals if is_global else expander.variables
 
     def _variable(self, is_global: object, name: object) -> list[object]:
-        read = len(self._host.secrets_read)
-        value = self._variables(is_global).get(str(name), MISSING)
-        self._secrets.update(self._host.secrets_read[read:])
+        value = self._reading(lambda: self._variables(is_global).get(str(name), MISSING))
         return [] if value is MISSING else [value]
 
     def _set(self, is_global: object, name: object, boxed: list[object]) -> None:
         name, variables = str(name), self._variables(is_global)
         self._record(f"${name}" if is_global else name, boxed)
-        self._guard(name, is_global=bool(is_global))
-        if boxed:
-            variables[name] = boxed[0]
-        else:
-            variables.pop(name, None)
-
-    def _guard(self, name: str, *, is_global: bool) -> None:
-        """Before a variable is written. Every actor can read one."""
-        if self._secrets:
-            self._host.hold_back(name, is_global=is_global)
-            self._warn_not_kept(f"${name}" if is_global else name)
+        self._reading(partial(variables.__setitem__, name, boxed[0] if boxed else DELETED))
 
     @cached_property
     def _root(self) -> Node:
@@ -365,10 +350,6 @@ class JavaScript:
 
     def _warn_not_kept(self, name: str) -> None:
         self._warn(f"a script has read a secret, so what it wrote to {name!r:.80} lasts only this render")
-
-
-def _secrets_of(item: ScanEntry | None) -> set[Access]:
-    return {to_access(item.entry.extensions.get("access"))} - {GLOBAL} if item else set()
 
 
 def _described(item: ScanEntry) -> dict[str, object]:

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from random import Random
 from typing import Any, ClassVar, NamedTuple
 
-from .._access import Access
+from .._access import NO_SECRETS, Access, Secrets, secrets_in
 from .._assets.lorebook.model import POSITIONS, Entry
 from .._base.cache import cached_property
 from .._base.json import whole_number
@@ -31,7 +30,6 @@ from .._lore import (
 from .._state import lore_patches
 from .budget import Slot
 from .inputs import Inputs, Log
-from .javascript import SOME_SECRET
 from .scripts import Scripts
 from .texts import Texts
 
@@ -55,7 +53,7 @@ class _Host:
         self.card_budgets = "dialect" not in inputs.view.setup.config
         self.char = texts.char
         self.actor = inputs.view.actor
-        self.expansions: dict[tuple[int, int], str] = {}
+        self.expansions: dict[tuple[int, int], tuple[str, Secrets]] = {}
         self.mode = inputs.mode
         self.budget = inputs.budget
         self.length = inputs.view.record.totals.shown
@@ -77,50 +75,57 @@ class _Host:
             record = self._view.timeline.record(record.origin)
         return record.step.greeting_number
 
-    def scan_messages(self) -> Iterator[tuple[str, str]]:
+    def scan_messages(self) -> Iterator[tuple[str, str, Secrets]]:
         view, scripts = self._view, self._scripts
         has_scripts = scripts.touch("user", "assistant")
         for depth, (record, message) in enumerate(view.shown(), scripts.first_depth):
             if (message.tool_call_id or message.tool_calls) and not record.display_text:
                 continue
             text = view.text_of(record) if self.scans_updates else record.display_text
+            secrets = secrets_in(record.access)
             if has_scripts:
                 chain = scripts.chain_for(message, depth)
-                text = scripts.rewrite(record, view.named(text, message.speaker), chain)
-            yield message.speaker, text
+                scripts.write_variables()
+                text, secrets = chain.run(view.named(text, message.speaker), secrets)
+            yield message.speaker, text, secrets
 
-    def rewrite(self, entry: Entry, content: str) -> str:
+    def rewrite(self, entry: Entry, content: str, secrets: Secrets) -> tuple[str, Secrets]:
         if not self._scripts.touch("lore"):
-            return content
+            return content, secrets
         chain = self._scripts.chain("lore", entry.depth if entry.position == "at_depth" else None)
-        with self._texts.rewriting_secret() if "access" in entry.extensions else nullcontext():
-            return chain.run(content)
+        return chain.run(content, secrets)
 
-    def field(self, name: str) -> str:
-        return self._texts.field(name)
+    def field(self, name: str) -> tuple[str, Secrets]:
+        return self._texts.taint.trace(partial(self._texts.field, name))
 
-    def expand(self, text: str, *, secret: bool = False) -> str:
+    def expand(self, text: str, secrets: Secrets) -> tuple[str, Secrets]:
         if not has_macros(text):
-            return text
-        return self._texts.secret_text(text) if secret else self._texts.cards.expand(text)
+            return text, secrets
+        return self._texts.taint.trace(partial(self._texts.cards.expand, text), secrets)
 
-    def prepare_script(self, item: ScanEntry) -> Callable[[], str]:
-        return self._texts.javascript.prepare_entry(item)
+    def prepare_script(self, item: ScanEntry) -> Callable[[], tuple[str, Secrets]]:
+        trace = self._texts.taint.trace
+        run, _ = trace(partial(self._texts.javascript.prepare_entry, item), item.secrets)
+        return partial(trace, run, item.secrets)
 
-    def activated(self) -> list[tuple[ScanEntry, bool]]:
+    def activated(self) -> list[tuple[ScanEntry, bool, Secrets]]:
         asked, self._texts.javascript.activated = self._texts.javascript.activated, []
         return asked
 
-    def injected(self) -> str:
+    def injected(self) -> tuple[str, Secrets]:
         if not self._view.setup.helper_scripts:
-            return ""
-        return "\n".join(each.text for each in self._texts.javascript.injected if each.scanned)
+            return "", NO_SECRETS
+        javascript = self._texts.javascript
+        return "\n".join(each.text for each in javascript.injected if each.scanned), javascript.secrets
 
     def may_see(self, access: Access) -> bool:
         return self._view.viewer.sees(access)
 
     def holds(self, condition: str) -> bool:
         return self._view.viewer.state.holds(condition, self._view.actor)
+
+    def secrets_read(self, condition: str) -> Secrets:
+        return self._view.viewer.state.secrets_read(condition, self._view.actor)
 
     def tags(self) -> Sequence[str]:
         return self._view.setup.cards[self._inputs.card].tags
@@ -197,8 +202,7 @@ class LoreView(Exposed):
         if self._scanning:
             return ""
         found = self._at("outlet", str(name))
-        if any(each.is_secret and each.outlet_name == str(name) for each in found.active):
-            self._texts.secrets_read.append(SOME_SECRET)
+        self._texts.taint.add(found.outlet_secrets.get(str(name), NO_SECRETS))
         return found.outlets.get(str(name), "")
 
     def entry(self, name: str) -> ActiveEntry | None:

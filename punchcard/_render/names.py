@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 from jinja2 import TemplateRuntimeError
 
+from .._access import GLOBAL
 from .._base.cache import cached_property
 from .._base.message import Message
 from .._formats import PREFILL
@@ -101,11 +102,11 @@ class Pass(Mapping[str, object]):
             view.record.id,
             view.actor,
             self.inputs.mode,
-            *self.texts.writes(),
-            changed,
-            list(accesses),
-            self.inputs.preset.reasoning,
-            self.texts.javascript.state_writes() if self.log.scripts else (),
+            **self.texts.writes(),
+            timers=changed,
+            accesses=list(accesses),
+            marks=self.inputs.preset.reasoning,
+            writes=self.texts.javascript.state_writes() if self.log.scripts else (),
         )
 
     @cached_property
@@ -153,7 +154,9 @@ class Pass(Mapping[str, object]):
         return SoFar("\n".join(line.message.text for line in lines), (self.inputs.budget - used) * is_known)
 
     def _summary(self) -> str:
-        return str(SummariesView(self.inputs, self.log, partial(self._foreseen_start, bare=True)))
+        summaries = SummariesView(self.inputs, self.log, partial(self._foreseen_start, bare=True))
+        text, _ = self.texts.taint.trace(summaries.__str__)
+        return self.texts.taint.use((text, frozenset(summaries.accesses - {GLOBAL})))
 
     # Names
 

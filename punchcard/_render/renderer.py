@@ -133,7 +133,7 @@ class Renderer:
         run.texts.preset.for_cards = True
         with inputs.allowance.metered(meter):
             expanded = run.texts.greeting(text)
-        for warning in run.log.warnings if run.log.scripts else ():
+        for warning in [*(run.log.warnings if run.log.scripts else ()), *run.texts.warnings()]:
             _log.warning("%s: %s", inputs.card, warning)
         return expanded, run.effects()
 
@@ -184,7 +184,7 @@ def _freeze(done: Pass, fitted: Fit) -> Prompt:
         ]
     layout = inputs.preset.layout and expanded_layout(inputs.preset.layout, done.texts)
     memories, accesses = done.memories.outcome(slots)
-    warnings = [*log.warnings, *done.lore.warnings()]
+    warnings = [*log.warnings, *done.lore.warnings(), *done.texts.warnings()]
     if log.scripts and done.texts.javascript.activated:
         warnings.append("activewi had no effect, as it was called outside the lore scan")
     if log.unknown_macros:

@@ -8,12 +8,13 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
+from .._access import NO_SECRETS, Secrets, secrets_in
 from .._assets.regex_scripts import read_scripts, script_pattern
 from .._base.cache import cached_property
 from .._base.message import Message
 from .._lang.jinja import Exposed
 from .._lang.js import has_ejs
-from .._lang.macros import has_macros
+from .._lang.macros import Taint, has_macros
 from .._lang.regex import JsRegex, Match
 from .._story import Record
 from ..errors import AssetError, UsageError
@@ -63,12 +64,14 @@ class _Runner:
         self.writes = not self.is_fixed and bool(_WRITES.search(script.replace))
 
     def run(self, text: str) -> str:
-        if not text or self._pattern is None:
-            return text
-        return self._pattern.replace(text, self._replace, self._texts.meter)
+        pattern = self._texts.taint.use(self._pattern) if text else None
+        return text if pattern is None else pattern.replace(text, self._replace, self._texts.meter)
 
     @cached_property
-    def _pattern(self) -> JsRegex | None:
+    def _pattern(self) -> tuple[JsRegex | None, Secrets]:
+        return self._texts.taint.trace(self._compile)
+
+    def _compile(self) -> JsRegex | None:
         find = self.script.find
         if self.script.macros:
             escape: Callable[[str], str] | None = _escaped if self.script.macros == "escaped" else None
@@ -107,20 +110,21 @@ def _escaped(text: str) -> str:
 class Chain:
     """The scripts that apply to one text. ``key`` is None if macros could change what they do."""
 
-    def __init__(self, runners: list[_Runner]) -> None:
-        self._runners = runners
-        self._results: dict[str, str] = {}
+    def __init__(self, runners: list[_Runner], taint: Taint) -> None:
+        self._runners, self._taint = runners, taint
+        self._results: dict[tuple[str, Secrets], tuple[str, Secrets]] = {}
         self.key = None
         if all(runner.is_fixed for runner in runners):
             self.key = blake2b(
                 ascii([runner.script for runner in runners]).encode(), digest_size=16
             ).hexdigest()
 
-    def run(self, text: str, *, again: bool = False) -> str:
-        """Once for each text, however often the budget asks."""
-        if again or text not in self._results:
-            self._results[text] = reduce(lambda done, runner: runner.run(done), self._runners, text)
-        return self._results[text]
+    def run(self, text: str, secrets: Secrets = NO_SECRETS, *, again: bool = False) -> tuple[str, Secrets]:
+        """Once for each text, however often the budget asks. What a script sets has the text's secrets."""
+        if again or (text, secrets) not in self._results:
+            run = partial(reduce, lambda done, runner: runner.run(done), self._runners, text)
+            self._results[text, secrets] = self._taint.trace(run, secrets)
+        return self._results[text, secrets]
 
 
 class Scripts(Exposed):
@@ -173,19 +177,15 @@ class Scripts(Exposed):
         self._texts.meter.tick()
         chosen = tuple(i for i, runner in enumerate(self._runners) if runner.script.applies(place, depth))
         if chosen not in self._chains:
-            self._chains[chosen] = Chain([self._runners[index] for index in chosen])
+            self._chains[chosen] = Chain([self._runners[index] for index in chosen], self._texts.taint)
         return self._chains[chosen]
 
     def chain_for(self, message: Message, depth: int) -> Chain:
         return self.chain("user" if message.role == "user" else "assistant", depth)
 
-    def rewrite(self, record: Record, text: str, chain: Chain, *, again: bool = False) -> str:
-        """Every actor can read a variable, so what a script takes from a secret message sets none."""
+    def rewrite(self, record: Record, text: str, chain: Chain) -> str:
         self.write_variables()
-        if record.access.scope == "global" and not record.access.condition:
-            return chain.run(text, again=again)
-        with self._texts.rewriting_secret():
-            return chain.run(text, again=again)
+        return self._texts.taint.use(chain.run(text, secrets_in(record.access)))
 
     def write_variables(self) -> None:
         """The history is printed from its end, but a script that sets a variable must see it in order."""
@@ -203,4 +203,4 @@ class Scripts(Exposed):
             if message.role != "tool":
                 recent.append((record, text, self.chain_for(message, depth)))
         for record, text, chain in reversed(recent):
-            self.rewrite(record, text, chain, again=True)
+            chain.run(text, secrets_in(record.access), again=True)

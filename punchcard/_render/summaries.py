@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import ClassVar, NamedTuple
 
+from .._access import Access
 from .._lang.jinja import Exposed
 from .._memory import repository
 from .._memory.consolidate import Line, lines_of
@@ -56,6 +57,8 @@ class SummariesView(_LazyList):
     def __init__(self, inputs: Inputs, log: Log, window_start: WindowStart) -> None:
         self._inputs, self._log, self._window_start = inputs, log, window_start
         self._room = inputs.preset.memory.summary_tokens(inputs.budget) - _HEADING_TOKENS
+        # Of all that it has read.
+        self.accesses: set[Access] = set()
 
     def _load(self) -> list[SummaryView]:
         inputs, view = self._inputs, self._inputs.view
@@ -86,11 +89,13 @@ class SummariesView(_LazyList):
         layers, reached = summaries.before(view.path, start, 2 * settings.buffer)
         for level, memory in layers:
             if view.viewer.sees(memory.access) and memory.is_current(inputs.now):
+                self.accesses.add(memory.access)
                 lines = tuple(lines_of(memory))
                 is_in_window = (memory.turn_id or 0) >= window
                 yield _Layer(memory.id, level, "" if lines else memory.content, lines, is_in_window)
         if settings.consolidate:
             waiting = summaries.waiting(view.path, view.setup, reached, start, settings.buffer)
+            self.accesses.update(access for _, access in waiting if view.viewer.sees(access))
             if lines := tuple(line for line, access in waiting if view.viewer.sees(access)):
                 yield _Layer("", "scene", "", lines, False)
 

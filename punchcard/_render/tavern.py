@@ -1,9 +1,11 @@
 """The template's ``tavern()``: the pieces of a prompt, cut and joined as SillyTavern does."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any, ClassVar
 
+from .._access import secrets_in
 from .._assets.preset.prompt_order import read_switches
 from .._base.cache import cached_property
 from .._lang.jinja import Exposed, HistoryPart
@@ -147,7 +149,8 @@ class Tavern(Exposed):
         """``{{lastChatMessage}}`` is the message being continued."""
         view = self._inputs.view
         last = view.named(view.text_of(self._newest[0])).strip(SPACE) if self._newest else ""
-        return self._texts.preset_text(text, extra={"lastchatmessage": last})
+        expand = partial(self._texts.preset_text, text, extra={"lastchatmessage": last})
+        return self._texts.taint.within(expand, secrets_in(self._newest[0].access if self._newest else None))
 
     def _example_blocks(self) -> list[str]:
         top, bottom = self._lore.examples_top, self._lore.examples_bottom

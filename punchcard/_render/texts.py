@@ -1,23 +1,23 @@
 """The card's and the preset's texts, with their macros and EJS run for one pass."""
 
 from collections import ChainMap
-from collections.abc import Callable, Container, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import Any
 
-from .._access import GLOBAL, Access, to_access
+from .._access import NO_SECRETS, Secrets, access_of, secrets_in
 from .._base.cache import cached_property
 from .._base.meter import Meter
 from .._lang.js import has_ejs, tags_in
-from .._lang.macros import DELETED, MISSING, SPACE, Expander, MacroMessage, Variables, has_macros
+from .._lang.macros import DELETED, MISSING, SPACE, Expander, MacroMessage, Taint, Variables, has_macros
 from .._lore import BookSet
 from .._state import Node, display, entity_node, parse_path, patched_note, prompt_value, state_node
+from .._story import Viewpoint
 from ..errors import StateError
 from .inputs import Inputs, Log
-from .javascript import SOME_SECRET, InjectedPrompt, JavaScript
+from .javascript import InjectedPrompt, JavaScript
 
 _FIELD_PATHS = {"depth_prompt": "extensions.depth_prompt.prompt"}
 
@@ -47,24 +47,17 @@ class Texts:
         self.mode = inputs.mode
         self.budget = inputs.budget
         self._entities: dict[str, Node] = {}
-        # Each text, with the secrets that its macros read.
-        self._expanded: dict[tuple[str, str], tuple[str, list[Access]]] = {}
+        self.taint = taint = Taint()
+        self._expanded: dict[tuple[str, str], tuple[str, Secrets]] = {}
         stored: Any = view.snapshot.variables
         defaults: Any = view.setup.default_variables[inputs.card]
-        # For variables, then global ones: what each that a secret text wrote had been set to before.
-        self._before_secrets: tuple[dict[str, object], dict[str, object]] = ({}, {})
-        # The same for what a script wrote after it had read a secret, even in a preset's text.
-        self._held_back: tuple[dict[str, object], dict[str, object]] = ({}, {})
-        self.secrets_read: list[Access] = []
-        self.is_rewriting_secret = False
-        own, shared = (
-            partial(_Watched, secret=(before, held), secrets_read=self.secrets_read)
-            for before, held in zip(self._before_secrets, self._held_back, strict=True)
-        )
-        self._card_variables = own(ChainMap(stored, defaults) if defaults else stored)
-        self._card_globals = shared(view.timeline.global_variables)
-        self.variables = own(self._card_variables)
-        self._globals = shared(self._card_globals)
+        known: Mapping[str, object] = ChainMap(stored, defaults) if defaults else stored
+        if view.snapshot.secret_variables:
+            known = _KnownVariables(known, defaults, view, taint)
+        self._card_variables = Variables(known, taint)
+        self._card_globals = Variables(view.timeline.global_variables, taint)
+        self.variables = Variables(self._card_variables, taint)
+        self._globals = Variables(self._card_globals, taint)
 
     def entity(self, card: str) -> Node:
         if card not in self._entities:
@@ -137,57 +130,33 @@ class Texts:
         key = (card, path)
         if key not in self._expanded:
             # A field that reads itself finds nothing.
-            self._expanded[key], read = ("", []), len(self.secrets_read)
+            self._expanded[key] = "", NO_SECRETS
             with self._inputs.allowance.metered():
-                self._expanded[key] = self._expand_for(card, path, text), list({*self.secrets_read[read:]})
-        expanded, secrets = self._expanded[key]
-        self.secrets_read += secrets
-        return expanded
+                self._expanded[key] = self.taint.trace(partial(self._expand_for, card, path, text))
+        return self.taint.use(self._expanded[key])
 
     def persona(self) -> str:
         self._log.resolve("user.description")
         return self.card_text(self._inputs.card, "", self._view.setup.persona)
 
-    def secret_text(self, text: str, **options: Any) -> str:
-        """Once a secret text has written a variable, what cards and lore do to it lasts only this render."""
-        maps = (self._card_variables, self._card_globals)
-        earlier = [dict(variables.writes) for variables in maps]
-        expanded = self.cards.expand(text, **options)
-        for variables, before, kept in zip(maps, earlier, self._before_secrets, strict=True):
-            for name in {**before, **variables.writes}:
-                if before.get(name, MISSING) != variables.writes.get(name, MISSING):
-                    kept.setdefault(name, before.get(name, MISSING))
-        return expanded
-
-    def hold_back(self, name: str, *, is_global: bool) -> None:
-        self._held_back[is_global].setdefault(name, self._stored(is_global).get(name, MISSING))
-
-    def _stored(self, is_global: bool) -> dict[str, object]:
-        cards, preset = (
-            (self._card_globals, self._globals) if is_global else (self._card_variables, self.variables)
-        )
+    def writes(self) -> dict[str, Any]:
+        """The fields of ``Effects`` that hold variables. No secret is among the global ones."""
+        variables, unset, secret = _split(self._card_variables, self.variables)
+        global_variables, global_unset, _ = _split(self._card_globals, self._globals)
         return {
-            **cards.writes,
-            **self._before_secrets[is_global],
-            **preset.writes,
-            **self._held_back[is_global],
+            "variables": variables,
+            "unset": unset,
+            "secret_variables": secret,
+            "global_variables": global_variables,
+            "global_unset": global_unset,
         }
 
-    @contextmanager
-    def rewriting_secret(self) -> Iterator[None]:
-        """What the preset's macros set in the block is forgotten, and a script in it has read a secret."""
-        before = [(each, dict(each.writes)) for each in (self.variables, self._globals)]
-        outer, self.is_rewriting_secret = self.is_rewriting_secret, True
-        try:
-            yield
-        finally:
-            self.is_rewriting_secret = outer
-            for variables, writes in before:
-                variables.writes = writes
-
-    def writes(self) -> tuple[dict[str, Any], list[str], dict[str, Any], list[str]]:
-        """Variables set and unset, then the same for the global ones."""
-        return (*_split(self._stored(False)), *_split(self._stored(True)))
+    def warnings(self) -> list[str]:
+        names = dict.fromkeys(write["name"] for write in _split(self._card_globals, self._globals)[2])
+        return [
+            f"the global variable {name!r:.80} was set from a secret, so that write lasts only this render"
+            for name in names
+        ]
 
     @property
     def meter(self) -> Meter:
@@ -209,21 +178,21 @@ class Texts:
         node = self._find(self.entity(card), path)
         if node is None or node.kind != "scalar" or node.value is None:
             return ""
+        if self.taint.is_tracing:
+            self._read_over_card(card, path)
         self._log.resolve(f"character.{path}")
         return str(node.value) if raw else self._trimmed_text(card, f".{path}", str(node.value))
 
     def messages(self) -> Iterator[MacroMessage]:
         for record, message in self._view.messages():
-            if record.access is not GLOBAL:
-                self.secrets_read.append(record.access)
-            heard = replace(message, text=self._view.text_of(record))
-            yield MacroMessage(heard, record.at, record.hidden, record.totals.messages - 1)
+            heard, secrets = replace(message, text=self._view.text_of(record)), secrets_in(record.access)
+            yield MacroMessage(heard, record.at, record.hidden, record.totals.messages - 1, secrets)
 
     def now(self) -> datetime:
         return self._inputs.now
 
     def state(self, dotted: str, *, pairs: bool = False) -> object:
-        root = state_node(self._view.snapshot.data, self._visible)
+        root = state_node(self._view.snapshot.data, self._reads)
         if pairs:
             try:
                 value = prompt_value(root, parse_path(dotted), self._reads)
@@ -241,9 +210,17 @@ class Texts:
 
     def _reads(self, access: Mapping[str, Any]) -> bool:
         is_visible = self._visible(access)
-        if is_visible and to_access(access) != GLOBAL:
-            self.secrets_read.append(to_access(access))
+        if is_visible:
+            self.taint.add(secrets_in(access))
         return is_visible
+
+    def _read_over_card(self, card: str, path: str) -> None:
+        """The state's node over the card may be secret as a whole."""
+        root = state_node(self._view.snapshot.data, None)
+        home = ("character",) if card == self._view.setup.first else ("cast", card)
+        keys = [*home, path.partition(".")[0]]
+        if root.find(keys, self._visible) and not root.is_hidden(self._reads):
+            root.find(keys, self._reads)
 
     def _find(self, node: Node, dotted: str) -> Node | None:
         try:
@@ -281,19 +258,27 @@ class Texts:
         return Expander(host, variables=variables, globals=globals, rng=rng, pick_seed=seed)
 
 
-class _Watched(Variables):
-    """Reading a name that is in one of ``secret`` counts as reading a secret."""
+class _KnownVariables(Mapping[str, object]):
+    """Of each variable, the newest write that the actor may know."""
 
     def __init__(
-        self, base: Mapping[str, object], secret: tuple[Container[str], ...], secrets_read: list[Access]
+        self, public: Mapping[str, object], defaults: Mapping[str, object], view: Viewpoint, taint: Taint
     ) -> None:
-        super().__init__(base)
-        self._secret, self._secrets_read = secret, secrets_read
+        self._public, self._defaults, self._taint = public, defaults, taint
+        self._secret, self._sees = view.snapshot.secret_variables, view.viewer.sees_json
 
     def __getitem__(self, name: str) -> object:
-        if any(name in names for names in self._secret):
-            self._secrets_read.append(SOME_SECRET)
-        return super().__getitem__(name)
+        for write in reversed(self._secret.get(name, ())):
+            if self._sees(write["access"]):
+                self._taint.add(secrets_in(write["access"]))
+                return write["value"] if "value" in write else self._defaults[name]
+        return self._public[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in dict.fromkeys([*self._public, *self._secret]) if name in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 class _Renamed:
@@ -323,6 +308,22 @@ def _by_path(value: object, path: str = "") -> Iterator[tuple[str, str]]:
             yield from _by_path(item, f"{path}.{key}")
 
 
-def _split(writes: Mapping[str, object]) -> tuple[dict[str, Any], list[str]]:
-    kept = {name: value for name, value in writes.items() if value is not DELETED and value is not MISSING}
-    return kept, [name for name, value in writes.items() if value is DELETED]
+def _split(*scopes: Variables) -> tuple[dict[str, Any], list[str], list[dict[str, Any]]]:
+    """What was set in public, what was unset, and the secret writes that came after those."""
+    public: dict[str, object] = {}
+    secret: dict[str, list[dict[str, Any]]] = {}
+    for variables in scopes:
+        for name, writes in variables.writes.items():
+            for value, secrets in writes:
+                if secrets:
+                    write = {"name": name, "access": access_of(secrets).to_json()}
+                    secret.setdefault(name, []).append(
+                        write if value is DELETED else {**write, "value": value}
+                    )
+                else:
+                    public[name], secret[name] = value, []
+    return (
+        {name: value for name, value in public.items() if value is not DELETED},
+        [name for name, value in public.items() if value is DELETED],
+        [write for writes in secret.values() for write in writes],
+    )

@@ -33,6 +33,8 @@ class Step:
     config: Mapping[str, Any] | None = None
     variables: Mapping[str, Any] | None = None
     unset: list[str] | None = None
+    # Writes that not everyone may know, after those two: a ``name``, an ``access`` and perhaps a ``value``.
+    secret_variables: list[Any] | None = None
     timers: Any = None
     # What the prompt's scripts wrote to the state: each a ``path`` and, unless it deletes, a ``value``.
     writes: list[Any] | None = None
@@ -60,6 +62,7 @@ _PLAIN_STEP_FIELDS = (
     "config",
     "variables",
     "unset",
+    "secret_variables",
     "timers",
     "writes",
     "greeting",

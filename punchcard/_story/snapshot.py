@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from .._access import GLOBAL, HOST, NARRATOR, Access, to_access
@@ -41,6 +41,7 @@ class Snapshot:
     """Never changed once made, so neighbouring turns share nearly all of it."""
 
     data: StoryData
+    # Those that everyone may know.
     variables: Mapping[str, Any]
     timers: Any
     # "cards", "books" and "preset" (content hashes), "user", "note", and "away" (name to boolean);
@@ -48,6 +49,8 @@ class Snapshot:
     config: Mapping[str, Any]
     # How many messages of the history have each access but the global one, so that counting walks nothing.
     secrets: Mapping[Access, int]
+    # By name, the secret writes since its last public one: oldest first, and one for each access.
+    secret_variables: Mapping[str, Sequence[Mapping[str, Any]]] = field(default_factory=dict)
 
     def after(self, data: StoryData, steps: Sequence[Step]) -> "Snapshot":
         variables, timers, config, secrets = self.variables, self.timers, self.config, self.secrets
@@ -57,7 +60,10 @@ class Snapshot:
                 for name in step.unset or ():
                     variables.pop(name, None)
                 variables.update(step.variables or {})
+        covering = self.secret_variables
         for step in steps:
+            if step.secret_variables or (covering and (step.variables or step.unset)):
+                covering = _covering(covering, step)
             if step.access is not GLOBAL and not step.hidden:
                 secrets = {**secrets, step.access: secrets.get(step.access, 0) + 1}
             if step.timers is not None:
@@ -67,7 +73,7 @@ class Snapshot:
                 away = {**config.get("away", {}), **step.config.get("away", {})}
                 after = {**config.get(AFTER, {}), **step.config.get(AFTER, {})}
                 config = {**config, **step.config, "away": away, **({AFTER: after} if after else {})}
-        return Snapshot(data, variables, timers, config, secrets)
+        return Snapshot(data, variables, timers, config, secrets, covering)
 
     def replay(self, records: Sequence[Record]) -> "Snapshot":
         logs = [
@@ -88,6 +94,7 @@ class Snapshot:
                 "timers": self.timers,
                 "config": self.config,
                 "secrets": [(access.to_json(), count) for access, count in self.secrets.items()],
+                **({"secret_variables": self.secret_variables} if self.secret_variables else {}),
             }
         )
 
@@ -99,12 +106,22 @@ class Snapshot:
             {to_access(each): n for each, n in fields["secrets"]} if "secrets" in fields else count_secrets()
         )
         data = StoryData(fields["tree"], fields["patches"])
-        return cls(data, fields["variables"], fields["timers"], fields["config"], secrets)
+        covering = fields.get("secret_variables", {})
+        return cls(data, fields["variables"], fields["timers"], fields["config"], secrets, covering)
 
     @classmethod
     def of_root(cls, root: Record) -> "Snapshot":
         data = StoryData(root.result["tree"], root.result["patches"])
         return cls(data, {}, {}, {}, {}).after(data, [root.step])
+
+
+def _covering(earlier: Mapping[str, Sequence[Any]], step: Step) -> dict[str, Sequence[Any]]:
+    public = {*(step.variables or ()), *(step.unset or ())}
+    writes = {name: each for name, each in earlier.items() if name not in public}
+    for write in step.secret_variables or ():
+        others = [each for each in writes.get(write["name"], ()) if each["access"] != write["access"]]
+        writes[write["name"]] = [*others, write]
+    return writes
 
 
 class CachedAsset(Generic[Asset]):

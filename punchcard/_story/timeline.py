@@ -18,7 +18,7 @@ from .._base.cache import Cache
 from .._base.json import compress, decode, expand
 from .._base.meter import Meter
 from .._base.worker import Worker
-from .._state import Lens, entity_node, expose, state_node
+from .._state import Lens, Visible, entity_node, expose, state_node
 from ..errors import ConflictError, NotFoundError, StoreError, UsageError
 from ..limits import MB, Limits
 from .everywhere import Everywhere
@@ -74,12 +74,15 @@ class Store:
         self.setups.drop(lambda key: key == session)
 
 
-def _condition_names(snapshot: Snapshot, setup: Setup, actor: str) -> Mapping[str, object]:
+def _condition_names(
+    snapshot: Snapshot, setup: Setup, actor: str, condition: str, passes: Visible
+) -> Mapping[str, object]:
     """Unfiltered, and left out of the trace, which must not tell an actor of nodes hidden from it."""
-    character = entity_node(snapshot.data, setup.scope(actor), setup.card_of(actor))
+    scope = setup.scope(actor, passes if "character" in condition else None)
+    character = entity_node(snapshot.data, scope, setup.card_of(actor))
     return {
-        "state": expose(state_node(snapshot.data, None), "state", Lens()),
-        "character": expose(character, "character", Lens()),
+        "state": expose(state_node(snapshot.data, passes), "state", Lens(passes)),
+        "character": expose(character, "character", Lens(passes)),
         "actor": None if actor in (HOST, NARRATOR) else actor,
     }
 

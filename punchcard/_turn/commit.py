@@ -148,6 +148,7 @@ class Commit:
             step,
             variables=effects.variables or None,
             unset=effects.unset or None,
+            secret_variables=list(effects.secret_variables) or None,
             timers=timers,
             writes=list(effects.writes) or None,
         )
@@ -393,6 +394,8 @@ def _joined(first: Step, rest: Step, limits: Limits) -> Step:
     assert first.message is not None and rest.message is not None
     unset = rest.unset or []
     kept = {name: value for name, value in (first.variables or {}).items() if name not in unset}
+    public = {*unset, *(rest.variables or ())}
+    secret = [write for write in first.secret_variables or () if write["name"] not in public]
     check_continued(first.message)
     text = joined_text(first.message, rest.message.text, (*first.pairs, *rest.pairs))
     joined = replace(first.message, text=check_text(text, limits))
@@ -408,6 +411,7 @@ def _joined(first: Step, rest: Step, limits: Limits) -> Step:
         meta=first.meta if rest.meta is None else rest.meta,
         variables={**kept, **(rest.variables or {})} or None,
         unset=[*(first.unset or ()), *unset] or None,
+        secret_variables=[*secret, *(rest.secret_variables or ())] or None,
         writes=[*(first.writes or ()), *(rest.writes or ())] or None,
         timers=first.timers if rest.timers is None else rest.timers,
     )

@@ -230,6 +230,7 @@ def greet_again(commit: Commit, user: Mapping[str, str]) -> None:
             greeting=step.greeting or step.message.text,
             variables=variables,
             unset=effects.unset or None,
+            secret_variables=list(effects.secret_variables) or None,
         )
         commit.rewrite(old, changed)
 
@@ -260,6 +261,7 @@ def _add_greeting(
         greeting_number=number,
         variables=effects.variables or None,
         unset=effects.unset or None,
+        secret_variables=list(effects.secret_variables) or None,
         writes=list(effects.writes) or None,
     )
     return commit.add(root, step)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from .._access import renamed, to_access
 from .._state import entity_node, initial_state
 from .._state.tree import META, VALUE, is_object
 from .._story import Step, Timeline
@@ -61,14 +62,18 @@ def _recast(step: Step, old: str, new: str) -> Step:
     """With the player under the new name, and with no change of cards or books."""
     if step.config:
         return replace(step, config={"away": step.config.get("away", {})})
-    if step.message is None or old == new:
+    if old == new:
         return step
 
-    def renamed(name: str) -> str:
-        return new if name == old else name
+    def for_new(access: object) -> dict[str, Any]:
+        return renamed(to_access(access), old, new).to_json()
 
-    said, access = step.message, step.access
-    if old == access.owner or old in access.participants:
-        participants = tuple(map(renamed, access.participants))
-        access = replace(access, participants=participants, owner=access.owner and renamed(access.owner))
-    return replace(step, message=replace(said, speaker=renamed(said.speaker)), access=access)
+    if step.secret_variables:
+        writes = [{**each, "access": for_new(each["access"])} for each in step.secret_variables]
+        step = replace(step, secret_variables=writes)
+    if step.route and "access" in step.route:
+        step = replace(step, route={**step.route, "access": for_new(step.route["access"])})
+    if step.message is None:
+        return step
+    said = replace(step.message, speaker=new) if step.message.speaker == old else step.message
+    return replace(step, message=said, access=renamed(step.access, old, new))

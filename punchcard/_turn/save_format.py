@@ -115,7 +115,7 @@ _Column = Annotated[str, Field(pattern=r"^[^\x00]*$")]  # PostgreSQL's text cann
 _Object = dict[str, Any]
 _Mark = Annotated[str, Field(pattern=r"\S", max_length=100)]
 _Marks = Annotated[list[Annotated[list[_Mark], Field(min_length=2, max_length=2)]], Field(max_length=40)]
-_Span = Annotated[list[int], Field(min_length=2, max_length=2)]
+_Span = Annotated[tuple[int, int], Strict(False)] | Annotated[tuple[int, int, _Access], Strict(False)]
 
 
 @_exact
@@ -198,6 +198,13 @@ class _ScriptWrite(TypedDict):
 
 
 @_exact
+class _SecretVariable(TypedDict):
+    name: str
+    access: _Access
+    value: NotRequired[Any]
+
+
+@_exact
 class _Result(TypedDict, total=False):
     oplog: list[_Write]
     patchlog: list[_Write]
@@ -221,6 +228,7 @@ class _Turn(TypedDict):
     config: NotRequired[_TurnConfig]
     variables: NotRequired[_Object]
     unset: NotRequired[list[str]]
+    secret_variables: NotRequired[list[_SecretVariable]]
     timers: NotRequired[dict[str, dict[str, dict[str, _Span]]]]
     writes: NotRequired[list[_ScriptWrite]]
     greeting: NotRequired[str]

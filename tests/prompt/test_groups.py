@@ -90,7 +90,7 @@ def test_each_cards_initvar_speaks_of_that_card(runtime):
     assert session.punchcards().state.to_display() == expected
 
 
-def test_what_secret_lore_writes_to_variables_lasts_only_for_its_render(runtime):
+def test_what_secret_lore_writes_to_variables_is_as_secret(runtime):
     secret = "{{setvar::code::4417}}{{setglobalvar::code::4417}}{{addvar::n::4417}}{{getvar::code}}"
     entries = [
         {"constant": True, "order": 2, "content": "{{setvar::n::1}}"},
@@ -106,4 +106,5 @@ def test_what_secret_lore_writes_to_variables_lasts_only_for_its_render(runtime)
     prompt = session.render()
     assert prompt.text == "4417."
     session.append("assistant", "Hm.", prompt=prompt)
-    assert (session.render_string("{{ vars | tojson }}"), dict(runtime.variables)) == ('{"n": "1"}', {})
+    assert dict(session.punchcards().vars) == {"n": 4418, "code": "4417"}
+    assert (dict(session.punchcards(actor="Bo").vars), dict(runtime.variables)) == ({"n": "1"}, {})

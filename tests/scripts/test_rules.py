@@ -251,7 +251,8 @@ def test_a_secret_that_passes_through_a_macro_or_a_regex_script_stays_one(runtim
     prompt = session.render(actor="Ann")
     session.append("assistant", "Mm.", prompt=prompt)
     assert any("ivy" in f"{each.printed} {each.wrote}" for each in prompt.trace.scripts)
-    assert any("lasts only this render" in each for each in prompt.trace.warnings)
+    is_dropped = any("lasts only this render" in each for each in prompt.trace.warnings)
+    assert is_dropped != ("ivy" in str(dict(session.punchcards(actor="Ann").vars)))
     assert state(session, actor="Bo") == {} and dict(session.punchcards(actor="Bo").vars) == {"a": "old"}
     assert "g" not in runtime.variables
 

@@ -2,7 +2,7 @@
 
 from .chance import roll
 from .expander import Expander, macro_names
-from .host import DELETED, MISSING, MacroMessage, Variables
+from .host import DELETED, MISSING, MacroMessage, Taint, Variables
 from .parser import has_macros
 from .story import example_blocks, example_turns, hidden_keys, split_at_original
 from .values import SPACE
@@ -13,6 +13,7 @@ __all__ = [
     "SPACE",
     "Expander",
     "MacroMessage",
+    "Taint",
     "Variables",
     "example_blocks",
     "example_turns",

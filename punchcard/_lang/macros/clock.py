@@ -137,9 +137,11 @@ def _roughly(span: timedelta) -> str:
 def _idle(run: Expansion) -> str:
     """The time since the user last spoke, not counting the newest message."""
     shown = (each for each in run.host.messages() if not each.hidden)
-    next(shown, None)
+    if newest := next(shown, None):
+        run.host.taint.add(newest.secrets)
     for each in shown:
         if each.message.role == "user":
+            run.host.taint.add(each.secrets)
             return _roughly(run.host.now() - each.at)
         run.host.meter.tick()
     return "just now"

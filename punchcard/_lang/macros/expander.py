@@ -9,7 +9,7 @@ from ..._base.cache import Cache, cached_property
 from ..._base.meter import Meter
 from ...limits import MB
 from . import arithmetic, blocks, chance, clock, lists, message_variables, story, variables
-from .host import MacroHost, Variables
+from .host import MacroHost, Secrets, Variables
 from .parser import VARIABLE_NAME, BadArgument, Definition, Expansion, Macro, Nodes, Parser, has_macros
 from .story import block_text, finish
 from .values import SPACE, is_true
@@ -113,9 +113,7 @@ class Expander:
             return text
         run = _Expansion(self, text, original, in_card, extra or {})
         nodes = _parse(text, self.host.meter)
-        if escape:
-            nodes = tuple(node if isinstance(node, str) else escape(run.text((node,))) for node in nodes)
-        return finish(run.text(nodes))
+        return finish(self.host.taint.within(lambda: run.text(nodes, escape)))
 
 
 class _Expansion:
@@ -127,19 +125,27 @@ class _Expansion:
         self.original, self.in_card = original, in_card
         self.source, self._extra, self._pick_seed = source, extra, expander.pick_seed
         self.for_cards = expander.for_cards
-        self.temporary: dict[str, str] = {}
+        self.temporary: dict[str, tuple[str, Secrets]] = {}
         self.slots: Mapping[str, str] = {}
         self._charge = expander.host.meter.charge
 
-    def text(self, nodes: Nodes) -> str:
+    def text(self, nodes: Nodes, escape: Callable[[str], str] | None = None) -> str:
+        """A macro has the secrets of what encloses it, but not those of the macros beside it."""
         pieces: list[str] = []
+        taint = self.host.taint
+        around = gathered = taint.now
         for node in nodes:
             piece = node if isinstance(node, str) else self._run(node)
-            if not isinstance(node, str) and node.name == message_variables.INDENTED and "\n" in piece:
+            if taint.now is not around:
+                gathered, taint.now = gathered | taint.now, around
+            if escape and not isinstance(node, str):
+                piece = escape(piece)
+            elif not isinstance(node, str) and node.name == message_variables.INDENTED and "\n" in piece:
                 column = len(finish("".join(pieces)).rpartition("\n")[2])
                 self._charge(column * piece.count("\n"))
                 piece = piece.replace("\n", "\n" + " " * column)
             pieces.append(piece)
+        taint.now = gathered
         return "".join(pieces)
 
     def lasting_rng(self, macro: Macro) -> Random:

@@ -83,8 +83,12 @@ def _join(run: Expansion, listed: str, between: str) -> str:
     return between.join(items)
 
 
+def _temporary(run: Expansion, name: str) -> str:
+    return run.host.taint.use(run.temporary[name]) if name in run.temporary else ""
+
+
 def _set_temporary(run: Expansion, name: str, value: str) -> str:
-    run.temporary[name] = value
+    run.temporary[name] = value, run.host.taint.now
     return ""
 
 
@@ -97,7 +101,7 @@ DEFINITIONS = {
     "contains": _of(lambda text, part: part in text, 2, 2),
     "startswith starts_with": _of(str.startswith, 2, 2),
     "endswith ends_with": _of(str.endswith, 2, 2),
-    "tempvar gettempvar": Definition(lambda run, name: run.temporary.get(name, ""), 1, 1),
+    "tempvar gettempvar": Definition(_temporary, 1, 1),
     "settempvar": Definition(_set_temporary, 2, 2),
     "length": _of(len, 1, 1),
     "lower": _of(str.lower, 1, 1),

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 from ..._base.meter import Meter
 from ...errors import LimitError
-from .host import MacroHost, Variables
+from .host import MacroHost, Secrets, Variables
 from .values import SPACE
 
 Nodes: TypeAlias = "tuple[str | Macro, ...]"
@@ -67,7 +67,7 @@ class Expansion(Protocol):
     original: str | None
     source: str
     # RisuAI's temporary variables, and the items of the loops that are running.
-    temporary: dict[str, str]
+    temporary: dict[str, tuple[str, Secrets]]
     slots: Mapping[str, str]
 
     def text(self, nodes: Nodes) -> str: ...

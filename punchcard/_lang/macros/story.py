@@ -155,6 +155,7 @@ def _last(show: Callable[[MacroMessage], str], wanted: Callable[[MacroMessage], 
     def call(run: Expansion) -> str:
         for message in run.host.messages():
             if wanted(message):
+                run.host.taint.add(message.secrets)
                 return show(message)
             run.host.meter.tick()
         return ""

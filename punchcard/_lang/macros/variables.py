@@ -64,7 +64,7 @@ class VariableScope:
         return "" if self.get(run, name) else self.set(run, name, value)
 
     def delete(self, run: Expansion, name: str) -> str:
-        self._of(run).pop(name, None)
+        self._of(run).discard(name)
         return ""
 
     def add(self, run: Expansion, name: str, amount: str) -> str:
