@@ -74,6 +74,8 @@ class Request:
     window: int | None = None
     # A prompt does not wait for a long backlog of embedding; it uses the vectors that there are.
     waits: bool = True
+    # Leaves out hidden messages, with the items that retell them.
+    skips_hidden: bool = False
 
     @classmethod
     def of(cls, query: object, *, k: object, mode: object, rerank: object) -> "Request":
@@ -108,12 +110,18 @@ def recall_requests(view: Viewpoint, settings: MemorySettings, window: int) -> l
                 weight=weight,
                 window=window,
                 waits=False,
+                skips_hidden=skips_hidden(view, settings),
             )
         )
         if left < _LEAST_WEIGHT:
             break
     weighty = [request for request in requests if request.weight >= _LEAST_WEIGHT]
     return weighty[:_MOST_QUERIES] or requests[:1]
+
+
+def skips_hidden(view: Viewpoint, settings: MemorySettings) -> bool:
+    """For a prompt's search. A story that has none pays nothing."""
+    return not settings.recall_hidden and view.record.totals.messages > view.record.totals.shown
 
 
 def _subject(text: str) -> float:

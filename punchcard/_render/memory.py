@@ -12,7 +12,7 @@ from .._memory.access_log import logged
 from .._memory.entry import MEMORY
 from .._memory.events import EventQuery, known_events
 from .._memory.repository import has_anything_to_recall
-from .._memory.request import Request, recall_requests
+from .._memory.request import Request, recall_requests, skips_hidden
 from .budget import Slot
 from .inputs import Inputs, Log
 from .recall import FRAME_TOKENS, Block, SoFar
@@ -118,7 +118,8 @@ class MemoriesView(_LazyList):
     def search(self, query: object, k: int = 5, mode: str = "hybrid") -> list[HitView]:
         """Like ``session.memory.search``: it also finds what is in the window."""
         request = Request.of(str(query), k=k, mode=mode, rerank=False)
-        request = replace(request, k=min(request.k, _MOST_HITS), waits=False)
+        skips = skips_hidden(self._inputs.view, self._inputs.preset.memory)
+        request = replace(request, k=min(request.k, _MOST_HITS), waits=False, skips_hidden=skips)
         self._log.resolve("memories")
         view, count = self._inputs.view, self._inputs.counter.count
         with self._searching():

@@ -230,7 +230,8 @@ class Commit:
             most = int(self.engine.limits.reply_commands)
             for element in islice(reply.elements("event"), most):
                 record_tagged_event(self.writer, record, element)
-            if notes := list(islice(reply.elements("remember"), most)):
+            notes = list(islice(reply.elements("remember"), most))
+            if notes and (not record.hidden or self.timeline.setup(record).preset.memory.recall_hidden):
                 self._notes.take(record, notes)
 
     def _result_of_call(self, result: Message) -> tuple[Message, Record]:

@@ -32,7 +32,11 @@ WAYS = {
     "a regex over two messages": [{"key": ["/ivy[^]*Hello|Hello[^]*ivy/"], "content": SET}],
     "a key with a macro": [{"key": ["{{if {{getvar::word}}}}Hello{{/if}}"], "content": SET}],
     "a secondary key": [{"key": ["Hello"], "keysecondary": ["ivy"], "content": SET}],
-    "recursion": [always("moss", ANN), {"key": ["moss"], "content": "fern"}, {"key": ["fern"], "content": SET}],
+    "recursion": [
+        always("moss", ANN),
+        {"key": ["moss"], "content": "fern"},
+        {"key": ["fern"], "content": SET},
+    ],
     "recursion by a macro": [always("{{reverse::{{getvar::word}}}}"), {"key": ["yvi"], "content": SET}],
     "a condition": [always(SET, condition="actor == 'Ann' and state.word == 'ivy'")],
     "the last message": [both("{{lastUserMessage}}")],
@@ -43,7 +47,9 @@ WAYS = {
     "an if": [always("{{if {{getvar::word}}}}" + SET + "{{/if}}")],
     "an else": [always("{{if {{equal::{{getvar::word}}::oak}}}}{{else}}" + SET + "{{/if}}")],
     "a loop": [always("{{#each {{array::{{getvar::word}}}} as w}}" + SET + "{{/each}}")],
-    "a temporary variable": [always("{{settempvar::t::{{getvar::word}}}}" + both("{{tempvar::t}}")["content"])],
+    "a temporary variable": [
+        always("{{settempvar::t::{{getvar::word}}}}" + both("{{tempvar::t}}")["content"])
+    ],
 }
 
 
@@ -84,7 +90,9 @@ def test_an_outlet_and_a_regex_script_pass_their_secrets_on(runtime):
     script = {"find": "/(iv.)/", "replace": "{{setvar::y::$1}}"}
     source = '{{ "{{setvar::x::{{outlet::o}}}}" | macros }}{% history %}'
     preset = {"source": source, "options": {"regex_scripts": [script]}}
-    session = story(runtime, {"key": ["Kai"], "content": "moss", "position": 7, "outletName": "o"}, preset=preset)
+    session = story(
+        runtime, {"key": ["Kai"], "content": "moss", "position": 7, "outletName": "o"}, preset=preset
+    )
     session.append("user", "ivy", access=ANN)
     answer(session)
     assert (variables(session, "Ann"), variables(session, "Bo")) == ({"x": "moss", "y": "ivy"}, {})
@@ -168,7 +176,9 @@ def test_a_secret_variable_survives_all_that_a_story_does(tmp_path):
 _WHO = {"all": None, "Ann": ["Ann"], "Bo": ["Bo"], "both": ["Ann", "Bo"]}
 
 
-@given(st.lists(st.tuples(st.sampled_from(list(_WHO)), st.sampled_from(["set", "unset", "swipe"])), max_size=8))
+@given(
+    st.lists(st.tuples(st.sampled_from(list(_WHO)), st.sampled_from(["set", "unset", "swipe"])), max_size=8)
+)
 def test_each_actor_reads_the_newest_write_that_it_may_know(runtime, steps):
     entries = [
         {"key": ["set"], "content": "{{setvar::x::{{lastMessageId}}}}", "scanDepth": 1},

@@ -78,6 +78,8 @@ class ConsolidationSettings(BaseModel):
 class MemorySettings(ConsolidationSettings):
     # Whether looping over ``memories`` recalls anything.
     recall: bool = True
+    # Whether hidden messages may be recalled, and their notes kept. Some players hide only to save room.
+    recall_hidden: bool = False
     # At most this many hits, in at most this share of the budget and this many tokens.
     k: int = Field(default=80, ge=0, le=200)
     share: float = Field(default=0.2, ge=0, le=1)

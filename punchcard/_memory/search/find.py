@@ -81,6 +81,8 @@ def _ground(
             locks.enter_context(index.lock)
             messages, items = index.views(path, viewer, now.timestamp())
             own = [RowFilter.of_messages(*messages, first.window), RowFilter.of_items(*items, first.window)]
+            if first.skips_hidden:
+                own = _without_hidden(*own)
             if not ground.queries:
                 ground.queries.extend((read_query(each, messages[1].speakers()), None) for each in requests)
             filled = [scope for scope in own if len(scope.rows)]
@@ -96,6 +98,16 @@ def _ground(
             ground.views.extend(view for _, view in (messages, items) if len(view.rows))
             ground.scopes.extend((scope, path) for scope in own)
         yield ground
+
+
+def _without_hidden(messages: RowFilter, items: RowFilter) -> list[RowFilter]:
+    said, drawn = messages.corpus.table.rows, items.corpus.table.rows
+    is_hidden = said["flags"] & HIDDEN != 0
+    retells_one = (drawn["flags"] & RETELLS != 0) & np.isin(drawn["turn"], said["turn"][is_hidden])
+    return [
+        messages.narrowed(messages.rows[~is_hidden[messages.rows]]),
+        items.narrowed(items.rows[~retells_one[items.rows]]),
+    ]
 
 
 def _score(
