@@ -1,11 +1,12 @@
 """A SillyTavern chat, played into a new story or written from one."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from .._access import GLOBAL, Access, narrowest, renamed, to_access
 from .._assets.card.fields import read_depth
 from .._assets.chat import Chat, ChatMessage, Swipe, read_chat, write_chat
 from .._assets.preset.reader import DEFAULT_PRESET, PresetSource
@@ -81,6 +82,9 @@ _log = logging.getLogger("punchcard")
 _STATE_BYTES = 64 * MB
 # A chat may override these fields of its card.
 OVERRIDES = ("scenario", "mes_example", "system_prompt")
+# In a message's ``extra``: its ``access``, whether it is ``hidden`` for its own sake, and ``tool_invocations``
+# that SillyTavern must not send.
+_OURS = "punchcard"
 
 
 def import_chat(
@@ -166,6 +170,12 @@ def _play(
     chat: Chat, commit: Commit, setup: Setup, progress: Progress | None, warnings: list[str], given: list[str]
 ) -> None:
     """``given`` has the keys of the caller's own state, which the file's copies cannot know."""
+
+    def read_access(written: Iterable[object]) -> Access:
+        access = narrowest(map(to_access, written))
+        return access if chat.user in setup.cards else renamed(access, chat.user, setup.user)
+
+    chat = replace(chat, messages=tuple(map(_unhidden, chat.messages)))
     timers = timers_by_length(chat, setup, warnings)
     head, is_opening, rejected = commit.writer.head, True, 0
     for number, message in enumerate(reporting(chat.messages, progress), 1):
@@ -174,16 +184,31 @@ def _play(
         greeting = "" if is_opening and message.role == "assistant" and number <= len(setup.cards) else None
         begun = None if message.hidden else timers.get(head.totals.shown)
         try:
+            access = read_access(_ours(swipe).get("access") for swipe in message.swipes)
             if uses := _tool_uses(message):
-                head = _add_tool_uses(commit, head, uses, setup)
+                head = _add_tool_uses(commit, head, message, uses, setup, read_access)
             else:
-                head = _add_swipes(commit, head, message, setup, given, greeting=greeting, timers=begun)
+                fields = {"access": access, "greeting": greeting, "timers": begun}
+                head = _add_swipes(commit, head, message, setup, given, **fields)
         except UsageError as error:
             raise AssetError(str(error), file=chat.file, field=f"message {number}") from None
         rejected += len(head.result.get("rejected", ()))
     commit.writer.move(head)
     if rejected:
         warnings.append(f"state updates that did not apply: {rejected:,}; each is in its turn's .rejected")
+
+
+def _ours(swipe: Swipe) -> Mapping[str, Any]:
+    extra = swipe.rest.get("extra")
+    ours = extra.get(_OURS, {}) if isinstance(extra, dict) else {}
+    # What is no object is refused, as an access that cannot be read.
+    return ours if isinstance(ours, dict) else {"access": str(ours)}
+
+
+def _unhidden(message: ChatMessage) -> ChatMessage:
+    """One that an export hid only for being secret is guarded by its access again."""
+    ours = _ours(message.swipes[message.chosen])
+    return replace(message, hidden=False) if ours.get("access") and ours.get("hidden") is False else message
 
 
 def _add_swipes(
@@ -196,7 +221,7 @@ def _add_swipes(
         images: tuple[Image, ...] = ()
         reasoning = None
         if isinstance(extra, dict):
-            rest["extra"] = extra = dict(extra)
+            rest["extra"] = extra = {key: value for key, value in extra.items() if key != _OURS}
             images = _take_pictures(extra, commit.engine.limits) if message.role == "user" else ()
             reasoning = extra.get("reasoning") if isinstance(extra.get("reasoning"), str) else None
         said = Message(message.role, swipe.text, message.speaker, images=images)
@@ -245,12 +270,21 @@ def _take_pictures(extra: dict[str, Any], limits: Limits) -> tuple[Image, ...]:
 
 def _tool_uses(message: ChatMessage) -> list[dict[str, Any]]:
     """SillyTavern keeps a round of calls and their results in one message of its own."""
-    extra = message.swipes[message.chosen].rest.get("extra")
-    uses = extra.get("tool_invocations") if isinstance(extra, dict) else None
+    swipe = message.swipes[message.chosen]
+    extra = swipe.rest.get("extra")
+    uses = {**extra, **_ours(swipe)}.get("tool_invocations") if isinstance(extra, dict) else None
     return uses if isinstance(uses, list) and all(isinstance(use, dict) for use in uses) else []
 
 
-def _add_tool_uses(commit: Commit, parent: Record, uses: list[dict[str, Any]], setup: Setup) -> Record:
+def _add_tool_uses(
+    commit: Commit,
+    parent: Record,
+    message: ChatMessage,
+    uses: list[dict[str, Any]],
+    setup: Setup,
+    read_access: Callable[[Iterable[object]], Access],
+) -> Record:
+    ours = _ours(message.swipes[message.chosen])
     calls = [
         {**use, "arguments": use.get("parameters"), "thought_signature": use.get("signature")} for use in uses
     ]
@@ -259,12 +293,14 @@ def _add_tool_uses(commit: Commit, parent: Record, uses: list[dict[str, Any]], s
         commit.engine.limits, "assistant", "", speaker if speaker in list(setup.cards) else None, calls
     )
     commit.writer.move(parent)
-    record = commit.say(call, parent.at)
+    record = commit.say(
+        call, parent.at, hidden=ours.get("hidden") is True, access=read_access([ours.get("access")])
+    )
     for each, use in zip(call.tool_calls, uses, strict=True):
         result = check_message(
             commit.engine.limits, "tool", str(use.get("result") or ""), None, None, each.id
         )
-        record = commit.say(result, parent.at)
+        record = commit.say(result, parent.at, access=read_access([use.get("access", ours.get("access"))]))
     return record
 
 
@@ -276,16 +312,13 @@ def export_chat(timeline: Timeline) -> bytes:
     viewers = [timeline.store.viewer(snapshot, setup, name) for name in setup.cards]
     slots = _Slots(every_turn(timeline, position.last_turn))
     messages, secrets = [], 0
-    uses: dict[str | None, dict[str, Any]] = {}
     path = list(timeline.path(head).records())
     # A message's state takes in the ops that follow it, as SillyTavern has no place for those.
     settled = {each.totals.messages: each for each in path}
     with_state = _STATE_BYTES // len(encode(snapshot.data.tree)) if snapshot.data.tree else 0
-    for record in path:
+    for depth, record in enumerate(path):
         message = record.message
-        if message and message.role == "tool":
-            uses.get(message.tool_call_id, {})["result"] = message.text
-        elif message:
+        if message and message.role != "tool":
             # SillyTavern shows a message to every character or to none.
             is_secret = not all(viewer.sees(record.access) for viewer in viewers)
             secrets += is_secret
@@ -301,15 +334,14 @@ def export_chat(timeline: Timeline) -> bytes:
                 messages.append(
                     ChatMessage(message.role, message.speaker, swipes, chosen, record.hidden or is_secret)
                 )
-            uses = {call.id: _tool_use(call, message.speaker) for call in message.tool_calls}
-            if uses and not (is_secret or record.hidden):
-                names = ", ".join(call.name for call in message.tool_calls)
-                rest = {"extra": {"isSmallSys": True, "tool_invocations": list(uses.values())}}
-                messages.append(
-                    ChatMessage("assistant", "", (Swipe(f"Tool calls: {names}", record.at, rest),), 0, True)
-                )
+            if message.tool_calls:
+                messages.append(_tool_round(record, map(path.__getitem__, range(depth + 1, len(path)))))
     if secrets:
         _log.warning("messages that not every character may see were exported as hidden: %d", secrets)
+    if snapshot.secret_variables:
+        _log.warning(
+            "variables whose secret values were left out of the chat: %d", len(snapshot.secret_variables)
+        )
     card = setup.cards[setup.first]
     played = display(
         entity_node(snapshot.data, setup.scope(setup.first, viewers[0].sees_json), card.name),
@@ -368,8 +400,33 @@ def _swipe(timeline: Timeline, record: Record) -> Swipe:
         pictures = [{"type": "image", "url": image.url} for image in load_images(timeline, message).images]
         rest["extra"] = extra = extra | {"media": [*pictures, *extra.get("media", ())]}
     if record.step.reasoning:
-        rest["extra"] = extra | {"reasoning": record.step.reasoning}
+        rest["extra"] = extra = extra | {"reasoning": record.step.reasoning}
+    if record.access != GLOBAL:
+        rest["extra"] = extra | {_OURS: _guard(record)}
     return Swipe(message.text, record.at, rest)
+
+
+def _guard(record: Record) -> dict[str, Any]:
+    return {"access": record.access.to_json(), "hidden": record.hidden}
+
+
+def _tool_round(caller: Record, later: Iterable[Record]) -> ChatMessage:
+    """SillyTavern sends even a hidden round to everyone, so a secret one goes where it does not look."""
+    assert caller.message is not None
+    calls, is_public = caller.message.tool_calls, caller.access == GLOBAL and not caller.hidden
+    uses = {call.id: _tool_use(call, caller.message.speaker) for call in calls}
+    for record in later:
+        if (message := record.message) and message.tool_call_id in uses:
+            use = uses[message.tool_call_id]
+            use["result"] = message.text
+            if record.access != caller.access:
+                use["access"], is_public = record.access.to_json(), False
+        elif message and (message.tool_calls or not record.hidden):
+            break
+    extra: dict[str, Any] = {"tool_invocations": list(uses.values())}
+    rest = {"extra": {"isSmallSys": True, **(extra if is_public else {_OURS: _guard(caller) | extra})}}
+    names = ", ".join(call.name for call in calls)
+    return ChatMessage("assistant", "", (Swipe(f"Tool calls: {names}", caller.at, rest),), 0, True)
 
 
 def _tool_use(call: ToolCall, speaker: str) -> dict[str, Any]:
