@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, Protocol, TypeVar
 
-from .._access import Access, Secrets, secrets_in, to_access
+from .._access import Access, Secrets, narrowest, secrets_in, to_access
 from .._assets.lorebook.entry import patched_entry
 from .._assets.lorebook.model import Entry, Lorebook
 from .._base.cache import Cache, cached_property
 from .._base.meter import Meter
 from .._lang.js import has_ejs
 from .._state import LorePatches
-from ..errors import AssetError, StateError
+from .._state.patches import KEPT_ACCESS
+from ..errors import AssetError, StateError, UsageError
 from .index import LoreIndex, split_decorators
 
 _OVERLAYS = 32
@@ -146,7 +147,7 @@ class Overlay:
         ]
 
     def _apply(self, patches: LorePatches, name: str, base: Entry | None) -> Entry | None:
-        fields = patches.apply(name, base.fields() if base else None)
+        fields = _patched_fields(patches, name, base)
         if fields is None:
             return None
         try:
@@ -159,6 +160,25 @@ class Overlay:
             if base is None and "content" not in fields and not entry.content:
                 self.warnings.append(f"the patch on lore.{name} names no entry, and adds one with no content")
         return entry
+
+
+def _patched_fields(patches: LorePatches, name: str, base: Entry | None) -> dict[str, Any] | None:
+    """Only a patch that names the access changes it."""
+    fields = patches.apply(name, base.fields() if base else None)
+    if fields is None:
+        return None
+    kept = [fields.pop(KEPT_ACCESS, None), base.extensions.get("access") if base else None]
+    if any(kept) and not patches.names_access(name):
+        try:
+            access = narrowest(map(to_access, kept))
+        except UsageError:
+            access = Access("shared")
+        extensions = fields.get("extensions")
+        fields["extensions"] = {
+            **(extensions if isinstance(extensions, dict) else {}),
+            "access": access.to_json(),
+        }
+    return fields
 
 
 def _overlay_for(books: Sequence[CompiledBook], patches: Patches, meter: Meter) -> Overlay:
@@ -200,7 +220,7 @@ def entry_accesses(books: Sequence[Lorebook], patches: LorePatches, name: str) -
         each for book in books for each in book.entries if name in (each.title, each.comment)
     ]
     for base in named or [None]:
-        fields = patches.apply(name, base.fields() if base else None)
+        fields = _patched_fields(patches, name, base)
         if entry := base if fields is None else patched_entry(base, fields, name)[0]:
             yield entry.extensions.get("access")
 

@@ -8,7 +8,7 @@ from ..errors import StateError
 from .builder import invalid, json_copy
 from .changes import WriteSet
 from .locate import not_a_container, refuse_reserved
-from .nodes import Merged, Node, Plain, check_size, count_nodes, export, same_value
+from .nodes import Merged, Node, Plain, check_size, count_nodes, display, export, same_value
 from .projection import Patched, branch_at, project
 from .tree import (
     META,
@@ -24,6 +24,9 @@ from .tree import (
     parse_path,
     with_meta,
 )
+
+# A field of a lore entry's patches: the access that the entry had. It holds until a patch names another.
+KEPT_ACCESS = "kept_access"
 
 
 def apply_patch(data: StoryData, mapping: object, scope: Scope) -> Outcome:
@@ -53,6 +56,7 @@ def _apply_entry(writes: WriteSet, scope: Scope, written: list[str], value: Any)
         return _view_at(_root(writes, scope, home, keys[0]), keys)
 
     before = look()
+    access = _lore_access(writes, scope, keys[0]) if home == ("lore",) else None
     if action == "$reset":
         writes.withdraw((*home, *keys))
     else:
@@ -72,6 +76,28 @@ def _apply_entry(writes: WriteSet, scope: Scope, written: list[str], value: Any)
     after = look()
     if (before or after) and not (before and after and same_value(before, after)):
         writes.record((*home, *keys), before, after)
+    if access is not None and not (action and len(keys) == 1):
+        keep_lore_access(writes, keys[0], access)
+
+
+def _lore_access(writes: WriteSet, scope: Scope, name: str) -> Any:
+    """The book's own entry counts too, as an actor who does not read that book gets the patches alone."""
+    patched = _view_at(_root(writes, scope, ("lore",), name), [name])
+    fields = display(patched) if patched else {}
+    own = (scope.lore_entry(name) or {}).get("extensions", {})
+    return access_in(fields) or fields.get(KEPT_ACCESS) or own.get("access")
+
+
+def access_in(fields: Any) -> Any:
+    """What a lore entry's fields give as its access, if anything."""
+    if not isinstance(fields, dict):
+        return None
+    return fields.get("access") or access_in(fields.get("extensions"))
+
+
+def keep_lore_access(writes: WriteSet, name: str, access: Any) -> None:
+    if branch_at(writes.patches.document, ("lore", name, KEPT_ACCESS)).get("value") != access:
+        writes.patch(("lore", name, KEPT_ACCESS), {"value": access})
 
 
 def _split(keys: list[str], scope: Scope) -> tuple[tuple[str, ...], list[str]]:

@@ -189,6 +189,15 @@ class LorePatches:
     def names(self) -> list[str]:
         return list(self._entries)
 
+    def names_access(self, name: str) -> bool:
+        """Whether a patch sets or deletes the entry's access itself."""
+        branch = self._entries.get(name, {})
+        whole = branch.get("value", {})
+        extensions = branch_at(branch, ["extensions"]).get("value", whole.get("extensions"))
+        return any(branch_at(branch, keys) for keys in (["access"], ["extensions", "access"])) or any(
+            isinstance(fields, dict) and "access" in fields for fields in (whole, extensions)
+        )
+
     def apply(self, name: str, base: Mapping[str, Any] | None) -> dict[str, Any] | None:
         """The entry's fields after its patches, or ``None`` if there is no such entry any more."""
         view = patched(None if base is None else Plain(base), self._entries.get(name, {}))
