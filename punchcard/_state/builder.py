@@ -357,6 +357,15 @@ class Builder:
         return json.dumps(display(view, self._visible), sort_keys=True)
 
 
+def restricted(node: Any, accesses: Sequence[Any], scope: Scope) -> Any:
+    """A stored node, known only to those who may know it already and pass each of these."""
+    if not accesses:
+        return node
+    return with_meta(
+        node, {**meta_of(node), "access": scope.narrowest([meta_of(node).get("access"), *accesses])}
+    )
+
+
 def _holds_access(node: Any) -> bool:
     if isinstance(node, dict):
         return "access" in meta_of(node) or any(_holds_access(node[key]) for key in node if key != META)

@@ -11,7 +11,16 @@ from .._base.yaml import YamlError, load_yaml
 from .._lang.reply.literals import read_json5, without_fence
 from .._lang.reply.patch_block import repair_object
 from ..errors import StateError
-from .builder import LEVELS_PER_LEVEL, Builder, WriteOrigin, invalid, json_copy, map_strings, misspelt_fields
+from .builder import (
+    LEVELS_PER_LEVEL,
+    Builder,
+    WriteOrigin,
+    invalid,
+    json_copy,
+    map_strings,
+    misspelt_fields,
+    restricted,
+)
 from .changes import WriteSet
 from .nodes import Merged, count_nodes
 from .tree import META, Dialect, Scope, is_object, merge, pointer
@@ -32,6 +41,7 @@ class InitVar(NamedTuple):
     title: str
     content: str
     dialect: Dialect
+    access: Any = None
 
 
 def is_initvar(title: str) -> bool:
@@ -45,19 +55,39 @@ def initial_state(
     tree: dict[str, Any] = {}
     pairs: list[str] = []
     warnings: list[str] = []
+    sources: list[tuple[Any, Any]] = []
     where = "state"
     try:
-        for card, title, content, dialect in entries:
+        for card, title, content, dialect, access in entries:
             where, own, repairs = f"lore entry {title!r:.80}", replace(scope, dialect=dialect), list[str]()
-            tree = merge(tree, _built(tree, _declared_by(card, content, own, repairs), own, pairs))
+            sources.append((_built(tree, _declared_by(card, content, own, repairs), own, pairs), access))
+            tree = merge(tree, sources[-1][0])
+            if access:
+                repairs.append("not everyone may know it, so the nodes that it declares have its access")
             warnings += [f"{where}: {repair}" for repair in repairs[:_MOST_LISTED]]
         where = "state"
         if state is not None:
-            tree = merge(tree, _built(tree, state, scope, pairs))
+            sources.append((_built(tree, state, scope, pairs), None))
+            tree = merge(tree, sources[-1][0])
+        if any(access for _, access in sources):
+            tree = _guarded(tree, sources, scope)
         count_nodes(Merged(tree), scope.limits)
     except StateError as error:
         raise StateError(f"{where}: {error.cause}", code="invalid_state", path=error.path) from None
     return tree, warnings + _warnings(tree, list(dict.fromkeys(pairs)))
+
+
+def _guarded(tree: dict[str, Any], sources: list[tuple[Any, Any]], scope: Scope) -> dict[str, Any]:
+    """Each source is a tree and its access. An object that several fill is guarded member by member."""
+    guarded = dict(tree)
+    for key in tree.keys() - {META}:
+        own = [(node[key], access) for node, access in sources if is_object(node) and key in node]
+        accesses = [access for _, access in own if access]
+        if accesses and is_object(tree[key]) and any(access != own[0][1] for _, access in own):
+            guarded[key] = _guarded(tree[key], own, scope)
+        else:
+            guarded[key] = restricted(tree[key], accesses, scope)
+    return guarded
 
 
 def merge_initvar(writes: WriteSet, text: str, scope: Scope, *, replacing: bool) -> None:

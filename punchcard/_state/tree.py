@@ -70,6 +70,8 @@ class Scope:
     lore_entry: Callable[[str], Mapping[str, Any] | None]
     visible: Visible | None
     check_access: Callable[[object], None]
+    # Of accesses as JSON, where ``None`` is no restriction.
+    narrowest: Callable[[Iterable[Any]], dict[str, Any]]
     limits: Limits
     dialect: Dialect = "plain"
     # The contents of the [InitVar] entries that a card's greeting replaces.

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from .._access import GLOBAL, to_access
 from .._assets.card.helper_scripts import dialect_of, initvar_of
 from .._assets.card.model import Card, card_dialect
 from .._assets.library import AssetSource, Library
-from .._assets.lorebook.model import Lorebook
+from .._assets.lorebook.model import Entry, Lorebook
 from .._assets.preset.model import Preset
 from .._assets.preset.reader import PresetSource, read_preset
 from .._base.json import plain_json
@@ -272,13 +273,18 @@ def story_dialect(cards: Iterable[Card], books: Iterable[Lorebook] = ()) -> Dial
     return "zod" if "zod" in found else "mvu" if "mvu" in found else "plain"
 
 
+def _secret(entry: Entry) -> dict[str, Any] | None:
+    access = to_access(entry.extensions.get("access"))
+    return None if access is GLOBAL else access.to_json()
+
+
 def initvar_entries(cards: Mapping[str, Card], books: Sequence[Lorebook] = ()) -> list[InitVar]:
     """The attached books' first, so that a card's own values win. Each card's are in its own dialect."""
     first, shared = next(iter(cards), ""), story_dialect(cards.values(), books)
     sources = [(first, book, shared) for book in books]
     sources += [(name, card.lorebook, card_dialect(card)) for name, card in cards.items() if card.lorebook]
     return [
-        InitVar(name, entry.title, entry.content, dialect)
+        InitVar(name, entry.title, entry.content, dialect, _secret(entry))
         for name, book, dialect in sources
         for entry in initvar_of(book)
     ]
