@@ -6,7 +6,16 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import StateError
-from .builder import Builder, WriteOrigin, add_numbers, add_to_date, invalid, is_number, read_number
+from .builder import (
+    Builder,
+    WriteOrigin,
+    add_numbers,
+    add_to_date,
+    invalid,
+    is_number,
+    read_number,
+    restricted,
+)
 from .changes import WriteSet
 from .locate import Location, PathResolver, in_any_case
 from .nodes import Merged, Node, Plain, count_nodes, export, same_value
@@ -287,7 +296,12 @@ class Editor:
         self.blame(path)
         location = self.resolver.find(target, adding=True, whole=True)
         reordering = move and origin.keys[:-1] == location.keys[:-1] and isinstance(origin.keys[-1], int)
-        self.put(location, _with_outer_access(node, origin, location), carried=True, reordering=reordering)
+        self.put(
+            location,
+            _with_outer_access(node, origin, location, self.scope),
+            carried=True,
+            reordering=reordering,
+        )
 
     def _stays(self, origin: Location, target: list[str], path: str) -> bool:
         """Two spellings of a path may name one place, so they are compared by where they lead."""
@@ -384,12 +398,10 @@ def _into_itself(path: str) -> StateError:
     return StateError("a node cannot be moved into its own child", code="invalid_op", path=path)
 
 
-def _with_outer_access(node: Any, origin: Location, target: Location) -> Any:
-    """What leaves a hidden ancestor stays as hidden as it was."""
-    for place in () if "access" in meta_of(node) else origin.ancestors():
-        if place.view and "access" in place.view.meta and target.keys[: len(place.keys)] != place.keys:
-            return with_meta(node, {**meta_of(node), "access": place.view.meta["access"]})
-    return node
+def _with_outer_access(node: Any, origin: Location, target: Location, scope: Scope) -> Any:
+    """What leaves hidden ancestors stays as hidden as it was."""
+    left = (place.view for place in origin.ancestors() if target.keys[: len(place.keys)] != place.keys)
+    return restricted(node, [view.meta["access"] for view in left if view and "access" in view.meta], scope)
 
 
 def _coerce(text: str, over: Node) -> Any:

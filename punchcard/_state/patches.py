@@ -5,7 +5,7 @@ from typing import Any
 
 from .._base.message import ROLES
 from ..errors import StateError
-from .builder import invalid, json_copy
+from .builder import invalid, json_copy, restricted
 from .changes import WriteSet
 from .locate import not_a_container, refuse_reserved
 from .nodes import Merged, Node, Plain, check_size, count_nodes, display, export, same_value
@@ -211,19 +211,19 @@ def recast(data: StoryData, scope: Scope, cards: Sequence[str], *, new_note: boo
         writes.withdraw(("note",))
     old, new = scope.first, cards[0]
     if old != new and (old in cards or new in scope.cards):
-        _exchange_nodes(writes, old, new)
+        _exchange_nodes(writes, scope, old, new)
         _exchange_patches(writes, old, new)
     return writes.outcome()
 
 
-def _exchange_nodes(writes: WriteSet, old: str, new: str) -> None:
+def _exchange_nodes(writes: WriteSet, scope: Scope, old: str, new: str) -> None:
     before = writes.tree.document
     cast = before.get("cast", {})
     if not is_object(cast):
         return
     if new in cast:
         writes.tree.write("remove", ("cast", new))
-        writes.tree.write("add", ("character",), merge(_given_by(cast), cast[new]))
+        writes.tree.write("add", ("character",), _out_of(cast, new, scope))
     elif "character" in before:
         writes.tree.write("remove", ("character",))
     if "character" in before:
@@ -237,11 +237,11 @@ def _exchange_nodes(writes: WriteSet, old: str, new: str) -> None:
             writes.record((key,), was.child(key), now.child(key))
 
 
-def _given_by(cast: dict[str, Any]) -> Any:
-    """What a node has only for as long as it lies in ``cast``."""
+def _out_of(cast: dict[str, Any], name: str, scope: Scope) -> Any:
+    """A node, with what it has only for as long as it lies in ``cast``."""
     meta = meta_of(cast)
-    access = {META: {"access": meta["access"]}} if "access" in meta else {}
-    return merge(access, meta.get("template", {}))
+    node = merge(meta.get("template", {}), cast[name])
+    return restricted(node, [meta["access"]] if "access" in meta else [], scope)
 
 
 def _exchange_patches(writes: WriteSet, old: str, new: str) -> None:
