@@ -183,6 +183,10 @@ def narrowest(accesses: Iterable[Access]) -> Access:
     return Access("shared", common, condition=condition)
 
 
+def narrowest_json(accesses: Iterable[object]) -> dict[str, Any]:
+    return narrowest(map(to_access, accesses)).to_json()
+
+
 def _terms(condition: str) -> list[str]:
     """What ``narrowest`` joined, or else the whole. A value derived again on each turn must not grow it."""
     terms: list[str] = []

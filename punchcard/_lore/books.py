@@ -204,7 +204,7 @@ def check_patches(books: Sequence[Lorebook], patches: Patches) -> None:
                 bases.setdefault(name, entry)
     for name in sorted(wanted):
         base = bases.get(name)
-        fields = patches.apply(name, base.fields() if base else None)
+        fields = _patched_fields(patches, name, base)
         try:
             repairs = patched_entry(base, fields, name)[1] if fields else ()
         except AssetError as error:

@@ -1,11 +1,11 @@
 """All that holds at one turn: its state, and the cards, books, preset and people in use."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from .._access import GLOBAL, HOST, NARRATOR, Access, narrowest, to_access
+from .._access import GLOBAL, HOST, NARRATOR, Access, narrowest_json, to_access
 from .._assets.card.helper_scripts import HelperScript, helper_scripts, initvar_of
 from .._assets.card.model import Card, default_variables, dump_card, restore_card
 from .._assets.lorebook.model import Lorebook, dump_lorebook, restore_lorebook
@@ -297,7 +297,7 @@ class Setup:
             lore_entry=self._lore_entry,
             visible=visible,
             check_access=_check_access,
-            narrowest=_narrowest,
+            narrowest=narrowest_json,
             limits=self._limits,
             dialect=self.dialect,
             initvar=self._initvar,
@@ -341,10 +341,6 @@ def _is_book_of(card: CachedAsset[Card], attached: CachedAsset[Lorebook]) -> boo
     if not (is_linked or is_namesake) or card.texts.isdisjoint(attached.texts):
         return False
     return is_linked or {entry.uid for entry in own.entries} <= {entry.uid for entry in file.entries}
-
-
-def _narrowest(accesses: Iterable[Any]) -> dict[str, Any]:
-    return narrowest(map(to_access, accesses)).to_json()
 
 
 def _check_access(value: object) -> None:

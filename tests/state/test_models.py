@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import punchcard
 from punchcard import _state as layer
+from punchcard._access import narrowest_json
 from punchcard._lang.reply import ParsedReply
 from punchcard.limits import Limits
 from tests.state.playing import ANN, canonical, op, printed, private, shown
@@ -201,7 +202,15 @@ RULED = {
 @given(st.data())
 def test_stock_jsonpatch_replays_the_oplog_to_the_same_bytes(data):
     scope = layer.Scope(
-        {"Ann": ANN}, "Ann", "Kai", {}, {}.get, lambda access: False, lambda access: None, Limits()
+        {"Ann": ANN},
+        "Ann",
+        "Kai",
+        {},
+        {}.get,
+        lambda access: False,
+        lambda access: None,
+        narrowest_json,
+        Limits(),
     )
     story = layer.StoryData(layer.initial_state([], RULED, scope)[0], layer.NO_PATCHES)
     for _ in range(6):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from ..._access import to_access
+from ..._access import narrowest_json, to_access
 from ..._assets.card.model import Card
 from ..._assets.lorebook.model import Lorebook
 from ..._lang.macros import macro_names
@@ -41,6 +41,7 @@ def read_state(
         lambda _: None,
         None,
         _check_access,
+        narrowest_json,
         DEFAULT_LIMITS,
         story_dialect(cards, books),
     )
