@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from enum import Enum, auto
 from typing import Any
 
+from .._base.misspelling import misspelt_access
 from .._lang.reply.literals import Number, finite, rounded
 from ..errors import PunchcardError, StateError
 from ..limits import Limits
@@ -150,6 +151,10 @@ def read_meta(written: object, check_access: Callable[[object], None]) -> Meta:
             raise invalid(f"$meta.{field} must be {_FIELDS[field][0]}")
     if written.get("min", -math.inf) > written.get("max", math.inf):
         raise invalid("$meta.min must not be above $meta.max")
+    unknown = (field for field in written if field not in (*_FIELDS, "template"))
+    if "access" not in written and (field := misspelt_access(written, unknown)):
+        # The misspelt field stays, for the warning.
+        written = {**written, "access": written[field]}
     if "access" in written:
         if not isinstance(written["access"], dict):
             raise invalid('$meta.access must be an object, such as {"scope": "private", "owner": "Ann"}')
@@ -164,10 +169,12 @@ def read_meta(written: object, check_access: Callable[[object], None]) -> Meta:
 
 
 def misspelt_fields(node: Any) -> Iterator[tuple[str, str]]:
-    """Each unknown field in a stored tree that is nearly a known one, with that one."""
+    """Each unknown field in a stored tree that is nearly a known one, with that one: "" if read as access."""
     known = [*_FIELDS, "access", "template"]
     for field in meta_of(node):
-        if field not in known:
+        if field not in known and meta_of(node)[field] == meta_of(node).get("access", ABSENT):
+            yield field, ""
+        elif field not in known:
             yield from ((field, near) for near in get_close_matches(field.lower(), known, 1, 0.8))
     for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
         yield from misspelt_fields(child)

@@ -178,7 +178,10 @@ def _warnings(tree: dict[str, Any], pairs: list[str]) -> list[str]:
             ' for a list write {"$value": ["a", "b"]}, or set $meta.pairs to true to silence this'
         )
     for field, near in list(dict(misspelt_fields(tree)).items())[:_MOST_LISTED]:
-        warnings.append(f"$meta.{field} has no effect; did you mean {near!r}?")
+        outcome = (
+            f"has no effect; did you mean {near!r}?" if near else "is not a field, and is read as 'access'"
+        )
+        warnings.append(f"$meta.{field} {outcome}")
     if is_object(tree.get("session_state")) and "patches" in tree["session_state"]:
         warnings.append(
             "session_state.patches is ordinary data: to patch the card, use the patches= argument"

@@ -112,4 +112,4 @@ def test_a_folded_source_does_not_claim_the_lines_of_its_file(runtime, tmp_path,
 def test_a_misspelt_field_of_meta_is_warned_of(runtime, caplog):
     meta = {"acess": {"scope": "private", "owner": "Bo"}, "colour": "red"}
     runtime.create_session(ANN, state={"vault": [{"$meta": meta, "code": 1}]})
-    assert caplog.messages == ["$meta.acess has no effect; did you mean 'access'?"]
+    assert caplog.messages == ["$meta.acess is not a field, and is read as 'access'"]

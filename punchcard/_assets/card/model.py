@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from ..._base.json import FrozenDict, FrozenList, freeze, thaw
+from ..._base.misspelling import misspelt_access
 from ..._state import Dialect
 from ...errors import AssetError
 from ...limits import Limits
@@ -118,6 +119,11 @@ def read_card(source: Path | bytes | Mapping[str, Any], limits: Limits) -> Card:
         warnings.append(
             f"extensions.world: the lorebook {world!r} is not in the card; pass its file as a lorebook"
         )
+    for place, given in (("", layout.unknown), ("extensions.", fields.get("extensions", {}))):
+        if key := misspelt_access(given, given):
+            warnings.append(
+                f"{place}{key}: a card cannot be secret; put its secrets in lore entries with an access"
+            )
     card = Card(**fields, lorebook=book, unknown=layout.unknown, envelope=layout.envelope)
     warnings += [feature.text for feature in card_features(card) if not feature.runs]
     return card.model_copy(update={"warnings": tuple(warnings)})

@@ -11,6 +11,7 @@ from typing import Any
 from ..._access import to_access
 from ..._base.json import freeze
 from ..._base.message import ROLES
+from ..._base.misspelling import misspelt_access
 from ...errors import AssetError, LimitError, PunchcardError
 from ...limits import DEFAULT_LIMITS
 from . import coerce
@@ -124,6 +125,8 @@ def entry_values(raw: Mapping[str, Any], where: str, repairs: Repairs) -> dict[s
             extensions["access"] = value
         elif not _take_compound(word, value, values, f"{where}.{key}", repairs):
             unknown[key] = value
+    if extensions.get("access") is None and (unknown or extensions):
+        _take_misspelt_access(extensions, unknown, where, repairs)
     if extensions:
         _check_access(extensions.get("access"), f"{where}.extensions.access", repairs)
         values["extensions"] = freeze(extensions)
@@ -224,6 +227,34 @@ def _take_compound(word: str, value: Any, values: dict[str, Any], where: str, re
     else:
         return False
     return True
+
+
+def _take_misspelt_access(
+    extensions: dict[str, Any], unknown: dict[str, Any], where: str, repairs: Repairs
+) -> None:
+    """It may also be ``extensions`` that is misspelt."""
+    for place, fields in ((f"{where}.extensions", extensions), (where, unknown)):
+        if key := misspelt_access(fields, fields):
+            extensions["access"] = fields.pop(key)
+            repairs.warn(f"{place}.{key}", "is not a field, and is read as 'access'")
+            return
+    for key, inner in unknown.items():
+        if isinstance(inner, dict) and (found := misspelt_access(inner, inner)):
+            extensions["access"] = inner[found]
+            repairs.warn(f"{where}.{key}.{found}", "is not a field, and is read as 'access'")
+            return
+
+
+def book_access(values: Mapping[str, Any], where: str, repairs: Repairs) -> Any:
+    """An access on a whole book, under any spelling."""
+    for fields in (values.get("extensions", {}), values.get("unknown", {})):
+        if key := "access" if isinstance(fields.get("access"), Mapping) else misspelt_access(fields, fields):
+            _check_access(fields[key], f"{where}.{key}".lstrip("."), repairs)
+            repairs.warn(
+                f"{where}.{key}".lstrip("."), "a book has no access, so each of its entries is given this one"
+            )
+            return fields[key]
+    return None
 
 
 def _check_access(access: Any, where: str, repairs: Repairs) -> None:

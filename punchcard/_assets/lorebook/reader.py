@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..._access import narrowest_json
 from ..._base.json import freeze
 from ...limits import Limits
 from ..containers import card_document
@@ -12,7 +13,7 @@ from ..kinds import what_else
 from . import coerce
 from .coerce import spelling
 from .decorators import escape_key, read_decorators
-from .entry import Repairs, entry_values, imply_position, warn_of_typos
+from .entry import Repairs, book_access, entry_values, imply_position, warn_of_typos
 from .model import Entry, Lorebook
 
 Raw = Mapping[str, Any]
@@ -183,10 +184,15 @@ def _book_values(data: object, prefix: str, repairs: Repairs, limits: Limits) ->
         and not prefix
         and any(label.isdecimal() and isinstance(raw, dict) for label, raw in rows.items())
     )
-    return {
-        "entries": entries,
-        **_header(book, _TITLES if world_info else _TITLES | _SETTINGS, prefix, repairs),
-    }
+    header = _header(book, _TITLES if world_info else _TITLES | _SETTINGS, prefix, repairs)
+    if access := book_access(header, prefix.rstrip("."), repairs):
+        entries = tuple([_restricted(entry, access) for entry in entries])
+    return {"entries": entries, **header}
+
+
+def _restricted(entry: Entry, access: object) -> Entry:
+    narrowed = narrowest_json([access, entry.extensions.get("access")])
+    return Entry.of({**vars(entry), "extensions": freeze({**entry.extensions, "access": narrowed})})
 
 
 def _header(
