@@ -348,7 +348,7 @@ class Builder:
         """The same list again keeps its items and their ``$meta``. Any other keeps its secrets."""
         secrets: dict[str, list[Any]] = {}
         for index, old in before.children():
-            if _holds_access(before.value[index]) and not old.is_hidden(self._visible):
+            if holds_access(before.value[index]) and not old.is_hidden(self._visible):
                 secrets.setdefault(self._fingerprint(old), []).append(before.value[index])
         for index, item in enumerate(items if secrets else ()):
             if repeated := secrets.get(self._fingerprint(here.place(index, item))):
@@ -373,10 +373,10 @@ def restricted(node: Any, accesses: Sequence[Any], scope: Scope) -> Any:
     )
 
 
-def _holds_access(node: Any) -> bool:
+def holds_access(node: Any) -> bool:
     if isinstance(node, dict):
-        return "access" in meta_of(node) or any(_holds_access(node[key]) for key in node if key != META)
-    return isinstance(node, list) and any(map(_holds_access, node))
+        return "access" in meta_of(node) or any(holds_access(node[key]) for key in node if key != META)
+    return isinstance(node, list) and any(map(holds_access, node))
 
 
 def is_marker(item: Any) -> bool:
