@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from .._access import HOST
+from .._access import GLOBAL, HOST, Access, Viewer, to_access
 from .._story import Draft, Record, TurnPath, Writer, items, writing
 from .entry import MEMORY
 from .repository import count_accesses, is_tenants, tenant_path
@@ -31,10 +31,13 @@ class Retrieval:
     turn_id: int | None
 
 
-def logged(query: str, context: str, actor: str, hits: Iterable[tuple[Hit, bool]]) -> dict[str, Any]:
-    """A search as plain JSON, so that it can travel in a prompt's receipt."""
+def logged(
+    query: str, context: str, actor: str, hits: Iterable[tuple[Hit, bool]], access: Access = GLOBAL
+) -> dict[str, Any]:
+    """A search as plain JSON, so that it can travel in a prompt's receipt. ``access`` is the query's."""
     rows = [[hit.id, hit.kind, round(hit.score, 4), used, hit.turn_id is None] for hit, used in hits]
-    return {"query": query[-_QUERY_CHARACTERS:], "context": context, "actor": actor, "hits": rows}
+    search = {"query": query[-_QUERY_CHARACTERS:], "context": context, "actor": actor, "hits": rows}
+    return search if access == GLOBAL else {**search, "access": access.to_json()}
 
 
 def log_accesses(writer: Writer, turn: Record, searches: Sequence[Mapping[str, Any]]) -> None:
@@ -63,11 +66,11 @@ def log_search(path: TurnPath, actor: str, query: str, hits: Iterable[Hit]) -> N
         log_accesses(writer, path.head, [logged(query, "search", actor, ((hit, False) for hit in hits))])
 
 
-def retrievals(path: TurnPath, actor: str) -> Iterator[Retrieval]:
-    """Newest first. A query may quote a secret, so an actor reads only its own."""
+def retrievals(path: TurnPath, viewer: Viewer) -> Iterator[Retrieval]:
+    """Newest first. A query may quote a secret, so an actor reads only its own, while it may know them."""
     for item in items.deepest(path, ACCESS):
         body = item.body
-        if actor in (HOST, body["actor"]):
+        if viewer.actor in (HOST, body["actor"]) and viewer.sees(to_access(body.get("access"))):
             for id, kind, score, used, _ in body["hits"]:
                 yield Retrieval(
                     id=id,

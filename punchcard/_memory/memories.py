@@ -186,7 +186,7 @@ class Memories:
     ) -> list[Retrieval]:
         """What ``actor``'s logged searches and answered prompts found, newest first; or just ``id``."""
         path, viewer = self._reader(actor)
-        found = (each for each in retrievals(path, viewer.actor) if id in (None, each.id))
+        found = (each for each in retrievals(path, viewer) if id in (None, each.id))
         return list(islice(found, min(checks.count(limit, "limit"), 2**31)))
 
     def reindex(self, *, rebuild: bool = False) -> None:

@@ -5,6 +5,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, NamedTuple
 
+from .._access import GLOBAL, Access, narrowest
 from .._base.cache import cached_property
 from .._lang.jinja import Exposed
 from .._memory import Event, Hit
@@ -92,6 +93,7 @@ class _Found(NamedTuple):
     query: str
     hits: Sequence[Hit]
     decisions: list[MemoryDecision]
+    access: Access
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,9 @@ class MemoriesView(_LazyList):
             ]
             reason = "it was found by memories.search"
             decisions = [_decision(hit, count(str(hit)) + FRAME_TOKENS, True, reason) for hit in hits]
-        self._searches.append(_Found(request.query, hits, decisions))
+        # A template may have made its query from any message.
+        heard = narrowest(each for each in view.snapshot.secrets if view.viewer.sees(each))
+        self._searches.append(_Found(request.query, hits, decisions, heard))
         return hits
 
     def by_age(self, clock: object = True) -> list[Moment]:
@@ -144,12 +148,12 @@ class MemoriesView(_LazyList):
     def outcome(self, slots: list[Slot]) -> tuple[list[MemoryDecision], list[dict[str, Any]]]:
         """Each hit's decision for the trace, and each search for the access log."""
         decisions, accesses = [], []
-        for query, hits, undecided in self._searches:
+        for query, hits, undecided, access in self._searches:
             decided = _after_fitting(undecided, slots)
             decisions += decided
             shown = self._log.sheet.ids
             used = [(hit, each.kept or hit.id in shown) for hit, each in zip(hits, decided, strict=True)]
-            accesses.append(logged(query, "prompt", self._inputs.view.actor, _worth_logging(used)))
+            accesses.append(logged(query, "prompt", self._inputs.view.actor, _worth_logging(used), access))
         return decisions, accesses
 
     def _load(self) -> list[HitView]:
@@ -175,9 +179,11 @@ class MemoriesView(_LazyList):
             block = Block(inputs, min(most, max(reserved, unused)), text, sheet.ids)
             verdicts = block.fill(found)
             # The log may quote only the message before the reply, as an edit of that one undoes it.
-            query = next((record.display_text for record, _ in view.said()), "")
+            query, access = next(((each.display_text, each.access) for each, _ in view.said()), ("", GLOBAL))
             self._searches.append(
-                _Found(query, [each.hit for each in verdicts], [_decision(*each) for each in verdicts])
+                _Found(
+                    query, [each.hit for each in verdicts], [_decision(*each) for each in verdicts], access
+                )
             )
         return block
 

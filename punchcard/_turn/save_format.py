@@ -88,6 +88,7 @@ class _Search(TypedDict):
     context: str
     actor: str
     hits: list[_Hit]
+    access: NotRequired[_Access]
     at: _Time
 
 
