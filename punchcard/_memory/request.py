@@ -74,7 +74,7 @@ class Request:
     window: int | None = None
     # A prompt does not wait for a long backlog of embedding; it uses the vectors that there are.
     waits: bool = True
-    # Leaves out hidden messages, with the items that retell them.
+    # Leaves out hidden messages, with the items that were drawn from them.
     skips_hidden: bool = False
 
     @classmethod

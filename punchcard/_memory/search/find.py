@@ -17,7 +17,7 @@ from .keywords import Bm25
 from .query import Query, read_query
 from .rank import Pool, RowFilter, Scale, points, spread
 from .results import Candidate, Linked
-from .table import HIDDEN, RETELLS, Array
+from .table import DERIVED, HIDDEN, RETELLS, Array
 from .visibility import VisibleRows
 
 _FEWEST_SEEDS, _MOST_SEEDS_IN_CHAT = 40, 64
@@ -103,10 +103,11 @@ def _ground(
 def _without_hidden(messages: RowFilter, items: RowFilter) -> list[RowFilter]:
     said, drawn = messages.corpus.table.rows, items.corpus.table.rows
     is_hidden = said["flags"] & HIDDEN != 0
-    retells_one = (drawn["flags"] & RETELLS != 0) & np.isin(drawn["turn"], said["turn"][is_hidden])
+    has_one_source = (drawn["flags"] & DERIVED != 0) & (drawn["since"] == drawn["depth"])
+    is_from_one = has_one_source & np.isin(drawn["turn"], said["turn"][is_hidden])
     return [
         messages.narrowed(messages.rows[~is_hidden[messages.rows]]),
-        items.narrowed(items.rows[~retells_one[items.rows]]),
+        items.narrowed(items.rows[~is_from_one[items.rows]]),
     ]
 
 
