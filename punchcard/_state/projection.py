@@ -193,7 +193,8 @@ class LorePatches:
         """Whether a patch sets or deletes the entry's access itself."""
         branch = self._entries.get(name, {})
         whole = branch.get("value", {})
-        extensions = branch_at(branch, ["extensions"]).get("value", whole.get("extensions"))
+        own = branch_at(branch, ["extensions"])
+        extensions = None if "delete" in own else own.get("value", whole.get("extensions"))
         return any(branch_at(branch, keys) for keys in (["access"], ["extensions", "access"])) or any(
             isinstance(fields, dict) and "access" in fields for fields in (whole, extensions)
         )
