@@ -10,7 +10,7 @@ _NEAR = 0.65
 
 
 def misspelt_access(fields: Mapping[str, Any], unknown: Iterable[str]) -> str | None:
-    """The first unknown key that is nearly "access" and holds something like one, or that plainly holds one."""
+    """The first unknown key that plainly holds an access, or is nearly "access" and holds the like."""
     for key in unknown:
         value = fields[key]
         if isinstance(value, Mapping):

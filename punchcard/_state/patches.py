@@ -11,7 +11,6 @@ from .locate import not_a_container, refuse_reserved
 from .nodes import Merged, Node, Plain, check_size, count_nodes, display, export, same_value
 from .projection import Patched, branch_at, project
 from .tree import (
-    META,
     RESERVED,
     Key,
     Outcome,

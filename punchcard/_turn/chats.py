@@ -82,8 +82,8 @@ _log = logging.getLogger("punchcard")
 _STATE_BYTES = 64 * MB
 # A chat may override these fields of its card.
 OVERRIDES = ("scenario", "mes_example", "system_prompt")
-# In a message's ``extra``: its ``access``, whether it is ``hidden`` for its own sake, and ``tool_invocations``
-# that SillyTavern must not send.
+# In a message's ``extra``: its ``access``, whether it is ``hidden`` for its own sake, and the
+# ``tool_invocations`` that SillyTavern must not send.
 _OURS = "punchcard"
 
 
