@@ -300,7 +300,8 @@ def _add_tool_uses(
         result = check_message(
             commit.engine.limits, "tool", str(use.get("result") or ""), None, None, each.id
         )
-        record = commit.say(result, parent.at, access=read_access([use.get("access", ours.get("access"))]))
+        access = read_access([use.get("access", ours.get("access"))])
+        record = commit.say(result, parent.at, hidden=use.get("hidden") is True, access=access)
     return record
 
 
@@ -310,6 +311,10 @@ def export_chat(timeline: Timeline) -> bytes:
     snapshot = timeline.snapshot(head)
     setup = timeline.setup_of(snapshot)
     viewers = [timeline.store.viewer(snapshot, setup, name) for name in setup.cards]
+
+    def is_known(record: Record) -> bool:
+        return all(viewer.sees(record.access) for viewer in viewers)
+
     slots = _Slots(every_turn(timeline, position.last_turn))
     messages, secrets = [], 0
     path = list(timeline.path(head).records())
@@ -320,7 +325,7 @@ def export_chat(timeline: Timeline) -> bytes:
         message = record.message
         if message and message.role != "tool":
             # SillyTavern shows a message to every character or to none.
-            is_secret = not all(viewer.sees(record.access) for viewer in viewers)
+            is_secret = not is_known(record)
             secrets += is_secret
             tried, chosen = slots.swipes_of(record)
             swipes = tuple(_swipe(timeline, each) for each in tried)
@@ -335,7 +340,9 @@ def export_chat(timeline: Timeline) -> bytes:
                     ChatMessage(message.role, message.speaker, swipes, chosen, record.hidden or is_secret)
                 )
             if message.tool_calls:
-                messages.append(_tool_round(record, map(path.__getitem__, range(depth + 1, len(path)))))
+                messages.append(
+                    _tool_round(record, map(path.__getitem__, range(depth + 1, len(path))), is_known)
+                )
     if secrets:
         _log.warning("messages that not every character may see were exported as hidden: %d", secrets)
     if snapshot.secret_variables:
@@ -410,21 +417,26 @@ def _guard(record: Record) -> dict[str, Any]:
     return {"access": record.access.to_json(), "hidden": record.hidden}
 
 
-def _tool_round(caller: Record, later: Iterable[Record]) -> ChatMessage:
+def _tool_round(caller: Record, later: Iterable[Record], is_known: Callable[[Record], bool]) -> ChatMessage:
     """SillyTavern sends even a hidden round to everyone, so a secret one goes where it does not look."""
     assert caller.message is not None
-    calls, is_public = caller.message.tool_calls, caller.access == GLOBAL and not caller.hidden
+    calls, is_public = caller.message.tool_calls, is_known(caller) and not caller.hidden
     uses = {call.id: _tool_use(call, caller.message.speaker) for call in calls}
     for record in later:
         if (message := record.message) and message.tool_call_id in uses:
             use = uses[message.tool_call_id]
             use["result"] = message.text
-            if record.access != caller.access:
-                use["access"], is_public = record.access.to_json(), False
+            if _guard(record) != _guard(caller):
+                use |= _guard(record)
+                is_public = is_public and is_known(record) and not record.hidden
         elif message and (message.tool_calls or not record.hidden):
             break
     extra: dict[str, Any] = {"tool_invocations": list(uses.values())}
-    rest = {"extra": {"isSmallSys": True, **(extra if is_public else {_OURS: _guard(caller) | extra})}}
+    if not is_public:
+        extra = {_OURS: _guard(caller) | extra}
+    elif caller.access != GLOBAL:
+        extra[_OURS] = _guard(caller)
+    rest = {"extra": {"isSmallSys": True, **extra}}
     names = ", ".join(call.name for call in calls)
     return ChatMessage("assistant", "", (Swipe(f"Tool calls: {names}", caller.at, rest),), 0, True)
 

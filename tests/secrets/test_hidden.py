@@ -60,7 +60,9 @@ def test_access_survives_an_export_and_an_import(runtime):
 
 
 @pytest.mark.parametrize(
-    ("call", "result"), [({"access": ANN}, {}), ({"hidden": True}, {}), ({}, {"access": ANN})], ids=str
+    ("call", "result"),
+    [({"access": ANN}, {}), ({"hidden": True}, {}), ({}, {"access": ANN}), ({}, {"hidden": True})],
+    ids=str,
 )
 def test_a_secret_tool_call_survives_where_sillytavern_does_not_look(runtime, call, result):
     session = story(runtime)
