@@ -9,6 +9,7 @@ from .._lore import entry_accesses
 from .._state import Change, Node, Visible, display, lore_patches
 from .._state.projection import nodes_along
 from .._state.tree import META, parse_pointer, pointer
+from ..errors import AssetError
 from .record import Record
 from .snapshot import Snapshot
 from .viewpoint import Viewpoint
@@ -83,7 +84,10 @@ class _Side:
         own = [compiled for compiled, _ in setup.books(self._view.actor)]
         if self._scope.lore_entry(name) and not any(name in book.slots_by_name for book in own):
             return False
-        accesses = entry_accesses(setup.lorebooks, patches, name)
+        try:
+            accesses = list(entry_accesses(setup.lorebooks, patches, name))
+        except AssetError:
+            return False
         return all(self._view.viewer.sees(to_access(access)) for access in accesses)
 
     def _along(self, keys: Sequence[str]) -> list[Node]:
