@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from textwrap import dedent
 from typing import Any, NamedTuple
 
 from .._base.message import replace_names
+from .._base.misspelling import is_near, is_secret_access
 from .._base.yaml import YamlError, load_yaml
 from .._lang.reply.literals import read_json5, without_fence
 from .._lang.reply.patch_block import repair_object
-from ..errors import StateError
+from ..errors import PunchcardError, StateError
 from .builder import (
     LEVELS_PER_LEVEL,
     Builder,
@@ -72,6 +74,7 @@ def initial_state(
         if any(access for _, access in sources):
             tree = _guarded(tree, sources, scope)
         count_nodes(Merged(tree), scope.limits)
+        tree = _with_stray_access(tree, [], scope, warnings)
     except StateError as error:
         raise StateError(f"{where}: {error.cause}", code="invalid_state", path=error.path) from None
     return tree, warnings + _warnings(tree, list(dict.fromkeys(pairs)))
@@ -88,6 +91,30 @@ def _guarded(tree: dict[str, Any], sources: list[tuple[Any, Any]], scope: Scope)
         else:
             guarded[key] = restricted(tree[key], accesses, scope)
     return guarded
+
+
+def _with_stray_access(node: Any, keys: list[str], scope: Scope, warnings: list[str]) -> Any:
+    """An access that stands beside an object's members, or in a misspelt ``$meta``, was meant for it."""
+    if isinstance(node, list):
+        return [_with_stray_access(item, [*keys, str(at)], scope, warnings) for at, item in enumerate(node)]
+    if not isinstance(node, dict):
+        return node
+    members, strays = dict(node), []
+    for key, child in node.items():
+        if key == META or not isinstance(child, dict | list):
+            continue
+        is_meta = isinstance(child, dict) and "access" in child and is_near(key, META)
+        access = node[key]["access"] if is_meta else child
+        if is_secret_access(access) and (is_meta or is_near(key, "access")):
+            with suppress(PunchcardError):
+                scope.check_access(access)
+                strays.append(access)
+                warnings.append(
+                    f"{pointer([*keys, key])} is data, but is also read as its parent's $meta.access"
+                )
+        else:
+            members[key] = _with_stray_access(child, [*keys, key], scope, warnings)
+    return restricted(members, strays, scope)
 
 
 def merge_initvar(writes: WriteSet, text: str, scope: Scope, *, replacing: bool) -> None:

@@ -124,6 +124,13 @@ def test_a_misspelt_access_still_guards_and_is_named(runtime, caplog, key):
     assert "a card cannot be secret" in str(punchcard.load_card({"name": "Ann", key: ANN}).warnings)
 
 
+@pytest.mark.parametrize("stray", [{"access": ANN}, {"meta": {"access": ANN}}, {"$Meta": {"access": ANN}}])
+def test_an_access_outside_its_meta_still_guards_and_is_named(runtime, caplog, stray):
+    session = story(runtime, state={"vault": {"code": 4417, **stray}, "door": {"access": "private"}})
+    assert who_knows(session) == ["Ann"] and state(session, "Bo") == {"door": {"access": "private"}}
+    assert "read as its parent's $meta.access" in caplog.text
+
+
 def test_a_misspelt_access_that_cannot_be_read_is_refused(runtime):
     with pytest.raises(AssetError, match="access"):
         punchcard.load_lorebook(book(PLOT | {"acess": "private"}))
