@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, Protocol, TypeVar
 
-from .._access import Access, Secrets, narrowest, secrets_in, to_access
+from .._access import NO_SECRETS, Access, Secrets, narrowest, secrets_in, to_access
 from .._assets.lorebook.entry import patched_entry
 from .._assets.lorebook.model import Entry, Lorebook
 from .._base.cache import Cache, cached_property
@@ -248,7 +248,7 @@ class ScanEntry:
     def __init__(self, entry: Entry, index: LoreIndex, owner: LabelledBook, place: Place) -> None:
         self.entry, self.index, self.owner, self.place = entry, index, owner, place
         self.decorator, self.body = split_decorators(entry.content)
-        self.secrets = secrets_in(entry.extensions.get("access"))
+        self.secrets = secrets_in(entry.extensions["access"]) if "access" in entry.extensions else NO_SECRETS
 
     @property
     def timer_key(self) -> str:

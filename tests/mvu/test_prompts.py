@@ -99,14 +99,15 @@ def test_a_cards_scripts_run_under_every_preset_before_the_scan(runtime, preset)
     assert "hall is cold" in text and "<hud>" in text and "It sleeps." in text
 
 
-def test_a_script_sets_variables_from_the_oldest_message_on_and_none_from_a_secret(runtime):
+def test_a_script_sets_variables_from_the_oldest_message_on_and_keeps_a_secret_one_secret(runtime):
     ann = card("", regex=[regex(r"/<hp>(\d+)<\/hp>/g", "{{setvar::hp::$1}}", promptOnly=True)])
     session = runtime.create_session([ann, {"name": "Bo"}], user="Kai")
     for hp in (3, 9, 3):
         session.append("assistant", f"Ow.<hp>{hp}</hp>")
     session.append("user", "Psst.<hp>1</hp>", access=WHISPER)
     session.append("assistant", "Mm.", prompt=session.render())
-    assert variables(session) == {"hp": "3"}
+    assert variables(session) == {"hp": "1"}
+    assert dict(session.punchcards(actor="Bo").vars) == {"hp": "3"}
 
 
 def test_display_runs_the_scripts_for_the_player_with_the_state_of_that_turn(runtime):

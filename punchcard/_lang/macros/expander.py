@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from random import Random
 
 from ..._base.cache import Cache, cached_property
@@ -113,7 +114,10 @@ class Expander:
             return text
         run = _Expansion(self, text, original, in_card, extra or {})
         nodes = _parse(text, self.host.meter)
-        return finish(self.host.taint.within(lambda: run.text(nodes, escape)))
+        taint = self.host.taint
+        return finish(
+            run.text(nodes, escape) if taint.is_tracing else taint.trace(partial(run.text, nodes, escape))[0]
+        )
 
 
 class _Expansion:
