@@ -13,6 +13,8 @@ from ._access import HOST, NARRATOR, Access
 from ._api.assets import export_card, export_lorebook, load_card, load_lorebook, load_preset
 from ._api.catalogue import Catalogue
 from ._api.configuration import Configuration
+from ._api.listing import ListedSession, SessionPage
+from ._api.messages import ShownMessage
 from ._api.reply import Reply
 from ._api.runtime import DEFAULT_TENANT, Admin, Runtime, open
 from ._api.session import Session
@@ -85,6 +87,7 @@ __all__ = [
     "Hit",
     "LimitError",
     "Limits",
+    "ListedSession",
     "LoreDecision",
     "Lorebook",
     "Memories",
@@ -110,6 +113,8 @@ __all__ = [
     "ScriptRun",
     "Section",
     "Session",
+    "SessionPage",
+    "ShownMessage",
     "StateError",
     "StoreError",
     "TemplateError",

@@ -24,6 +24,7 @@ from .._story.sql.upkeep import back_up, faults_of_file
 from .._story.sql.variables import GlobalVariables
 from .._story.writer import outside_the_lock
 from .._turn.chats import import_chat
+from .._turn.commit import check_meta
 from .._turn.creation import Cards, Lorebooks, Note, SetupChange, User, greet, new_story, tenant_timeline
 from .._turn.engine import Engine
 from .._turn.files import FileSource, Progress
@@ -32,6 +33,7 @@ from .._turn.save_import import import_save
 from ..errors import ConflictError, NotFoundError, StoreError, UsageError
 from ..limits import Limits
 from .catalogue import Catalogue
+from .listing import SessionPage, list_sessions
 from .session import Session
 
 DEFAULT_TENANT = "default"
@@ -96,6 +98,7 @@ class Runtime:
         greeting: int | None = 0,
         seed: int | str | None = None,
         remember: str | None = None,
+        meta: Any = None,
     ) -> Session:
         """Start a story with one card, or with a list for a group. The assets are copied into the store.
 
@@ -104,6 +107,7 @@ class Runtime:
         engine = self._engine
         if card is None:
             raise UsageError("a story needs at least one card")
+        meta = check_meta(meta, engine.limits)
         configuration = SetupChange.read(
             engine.library,
             cards=card,
@@ -125,6 +129,8 @@ class Runtime:
                 seed=seed,
                 remember=_check_remember(remember),
             ) as commit:
+                if meta is not None:
+                    sessions.set_meta(engine.db, commit.timeline.number, meta)
                 if greeting is not None:
                     greet(commit, greeting)
             return commit.timeline
@@ -201,6 +207,10 @@ class Runtime:
         """Oldest first. Nothing of a story is read until it is used."""
         rows = sessions.of_tenant(self._engine.db, self._tenant)
         return [self._session(row) for row in rows if row.id != TENANT_SESSION]
+
+    def list_sessions(self, *, limit: int = 100, cursor: str | None = None) -> SessionPage:
+        """Last played first. One that is played between two pages moves to the front, and is not repeated."""
+        return list_sessions(self._engine.store, self._tenant, cursor, limit)
 
     def page_sessions(self, *, cursor: int | None = None, limit: int = 100) -> Page[Session]:
         """Oldest first. A page before the last may be one short."""

@@ -11,6 +11,7 @@ from .._access import HOST, Access, to_access
 from .._assets.preset.reader import PresetSource, read_preset
 from .._base.json import plain_json
 from .._base.message import Message
+from .._base.page import Page
 from .._memory import Events, Memories
 from .._memory.checks import flag
 from .._memory.consolidate import Report
@@ -18,6 +19,7 @@ from .._render import MODES, Prompt, Punchcards, TokenizerSource, read_receipt
 from .._story import Record, Setup, Step, Timeline, Viewpoint, writing
 from .._story.images import get_image
 from .._story.record import Turn, to_turn
+from .._story.sql import sessions
 from .._story.writer import outside_the_lock
 from .._turn.chats import export_chat
 from .._turn.commit import (
@@ -39,8 +41,9 @@ from .._turn.speakers import next_speaker
 from .._turn.triage import choose_rule, take_route
 from ..errors import NotFoundError, StateError, UsageError
 from .configuration import Configuration
+from .messages import ShownMessage, page_messages
 from .reply import Reply, ReplyOptions
-from .tree import Tree
+from .tree import Tree, last_played
 
 _log = logging.getLogger("punchcard")
 _STAYS_VISIBLE = "a continued message stays as visible as it was: leave out access= and hidden="
@@ -66,6 +69,18 @@ class Session:
     def remember(self) -> str | None:
         """The key under which it shares its sheet with the tenant's other stories."""
         return self._timeline.row.remember
+
+    @property
+    def meta(self) -> Any:
+        """The host's own JSON, such as a title: a copy, so assign to change it. It does not roll back."""
+        self._timeline.position()
+        return sessions.meta(self._engine.db, self._timeline.number)
+
+    @meta.setter
+    def meta(self, value: Any) -> None:
+        value = check_meta(value, self._engine.limits)
+        with self.transaction():
+            sessions.set_meta(self._engine.db, self._timeline.number, value)
 
     @property
     def memory(self) -> Memories:
@@ -100,6 +115,12 @@ class Session:
         last = self._timeline.at(at)
         records = self._timeline.walk(last) if newest_first else self._timeline.path(last).records()
         return (to_turn(record) for record in records if record.message is not None)
+
+    def messages(
+        self, *, actor: str | None = None, limit: int = 100, cursor: int | None = None
+    ) -> Page[ShownMessage]:
+        """The chat, newest first, with nothing that ``actor`` may not be shown. The default is the user."""
+        return page_messages(self._engine.renderer, self._timeline, actor, cursor, limit)
 
     def configuration(self, *, at: int | None = None) -> Configuration:
         """What ``create_session`` and ``configure`` have set, at the head or at the turn ``at``."""
@@ -354,6 +375,9 @@ class Session:
         with committing(self._engine, self._timeline, expect_head) as commit:
             if configuration.user is not None:
                 greet_again(commit, configuration.user)
+            if configuration.cards:
+                names = [card.name for card in configuration.cards]
+                sessions.note_cards(self._engine.db, self._timeline.number, names)
             config = configuration.store_assets(self._timeline)
             return to_turn(commit.configure(config, everywhere=flag(everywhere, "everywhere")))
 
@@ -366,9 +390,11 @@ class Session:
 
     # Moving in the tree
 
-    def checkout(self, id: int, *, expect_head: int | None = None) -> Turn:
+    def checkout(self, id: int, *, leaf: bool = False, expect_head: int | None = None) -> Turn:
+        """Move the head to a turn; with ``leaf``, on to where that branch was last played."""
         with writing(self._timeline, expect_head) as writer:
-            return to_turn(writer.move(self._record(id)))
+            record = self._record(id)
+            return to_turn(writer.move(last_played(self._timeline, record) if flag(leaf, "leaf") else record))
 
     def swipe(self, *, expect_head: int | None = None) -> Turn:
         """Go back to just before the last reply, which stays in the tree. Returns the new head."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .._base.page import Page, check_page
-from .._story import Timeline
+from .._story import Record, Timeline
 from .._story.everywhere import AFTER
 from .._story.record import Turn, to_turn
 from .._story.sql import turns
@@ -64,3 +64,11 @@ class Tree:
         if step.config:
             return f"Replaced: {', '.join(key for key in step.config if key != AFTER)}."
         return "A card, the note or lore was patched." if step.patch else "The state was changed directly."
+
+
+def last_played(timeline: Timeline, top: Record) -> Record:
+    """The newest turn of those that follow from ``top``."""
+    newest = timeline.record(timeline.position().last_turn)
+    if timeline.path(newest).holds(top.id, top.depth):
+        return newest
+    return timeline.record(turns.newest_descendant(timeline.db, timeline.number, top.id))

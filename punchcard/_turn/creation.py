@@ -164,6 +164,7 @@ def new_story(
             dialect = story_dialect(configuration.cards or (), configuration.lorebooks or ())
             config = {"books": [], "away": {}, "dialect": dialect, **configuration.store_assets(timeline)}
             setup = Setup(config, store.assets, tenant, store.limits)
+            sessions.set_cards(engine.db, row.number, list(setup.cards))
             entries = initvar_entries(setup.cards, setup.attached_books)
             tree, warnings = initial_state(entries, state, setup.scope(setup.first))
             data = StoryData(tree, NO_PATCHES)

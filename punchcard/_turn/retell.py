@@ -6,6 +6,7 @@ from typing import Any
 from .._state import entity_node, initial_state
 from .._state.tree import META, VALUE, is_object
 from .._story import Step, Timeline
+from .._story.sql import sessions
 from .._story.sql.sessions import ROOT
 from .chats import OVERRIDES
 from .creation import Cards, Lorebooks, SetupChange, User, initvar_entries, new_story
@@ -26,6 +27,7 @@ def retell(
         engine, old.row.tenant, change, remember=old.row.remember, **options, **opening_of(old)
     ) as commit:
         writer, name = commit.writer, commit.setup.user
+        sessions.set_meta(engine.db, commit.timeline.number, sessions.meta(engine.db, old.number))
         while records := old.written_after(writer.position.last_turn, _BATCH):
             for record in records:
                 step = _recast(record.step, setup.user, name)

@@ -12,7 +12,7 @@ from .._base.message import Message
 from .._story import Record, Step, Timeline, images, items
 from .._story.everywhere import Everywhere
 from .._story.record import dump_message
-from .._story.sql import assets
+from .._story.sql import assets, sessions
 from ..errors import StoreError
 from .save_format import MARK, VERSION, assets_in, checksum
 
@@ -40,6 +40,7 @@ def export_save(timeline: Timeline) -> bytes:
         "seed": timeline.row.seed,
         "head": position.head,
         **({"remember": timeline.row.remember} if timeline.row.remember else {}),
+        **({} if (meta := sessions.meta(timeline.db, timeline.number)) is None else {"meta": meta}),
         **({"everywhere": everywhere._asdict()} if everywhere.config else {}),
         "assets": {digest: _asset(timeline, kind, digest) for kind, digest in used},
         "turns": turns,

@@ -256,6 +256,7 @@ class Save(TypedDict):
     seed: _Column
     head: _Number
     remember: NotRequired[Annotated[str, Field(pattern=r"^[^\x00]{1,200}$")]]
+    meta: NotRequired[Any]
     everywhere: NotRequired[_Everywhere]
     assets: dict[str, _Asset]
     turns: Annotated[list[_Turn], Field(min_length=1)]

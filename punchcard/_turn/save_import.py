@@ -34,7 +34,7 @@ from .._story.sql import sessions
 from .._story.sql.items import ItemRow
 from ..errors import AssetError, LimitError, PunchcardError, StoreError
 from ..limits import Limits
-from .commit import check_text, check_time
+from .commit import check_meta, check_text, check_time
 from .content import read_image
 from .engine import Engine
 from .files import FileSource, Progress, locate, reporting
@@ -146,6 +146,8 @@ def import_save(
             for index, item in enumerate(save["items"]):
                 with damage_at(found.file, f"items.{index}"):
                     restorer.add_item(item)
+            with damage_at(found.file, "meta"):
+                sessions.set_meta(engine.db, row.number, check_meta(save.get("meta"), engine.limits))
             if "everywhere" in save:
                 with damage_at(found.file, "everywhere"):
                     restorer.set_everywhere(**save["everywhere"])

@@ -33,6 +33,13 @@ sessions = Table(
     Column("remember", Text),
     # The part of the setup that holds on every branch. It is read with the head, so it is never stale.
     Column("everywhere", LargeBinary),
+    # The host's own JSON.
+    Column("meta", LargeBinary),
+    # The cards' names, if they are known to be the same at every turn. It spares a listing the story.
+    Column("cards", LargeBinary),
+    # Microseconds since 1970, by the machine's clock, when a turn was last added or the head moved.
+    _required("updated_at", BigInteger, server_default="0"),
+    Index("sessions_by_play", "tenant", "updated_at", "number"),
     Index("sessions_by_id", "tenant", "id", unique=True),
     Index("sessions_by_remember", "tenant", "remember"),
     # Caches are keyed by number, so none may be used twice.

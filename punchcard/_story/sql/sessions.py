@@ -5,8 +5,22 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Double, bindparam, delete, exists, func, literal_column, select, update
+from sqlalchemy import (
+    BigInteger,
+    Double,
+    Integer,
+    bindparam,
+    case,
+    delete,
+    exists,
+    func,
+    literal_column,
+    select,
+    tuple_,
+    update,
+)
 
+from ..._base.json import decode, encode
 from ...errors import ConflictError
 from .database import Database, Statement, matching, upsert
 from .schema import asset_uses, assets, leases, metadata, ranks, sessions
@@ -50,6 +64,31 @@ _MOVE = Statement(
     update(sessions)
     .where(_c.number == bindparam("session"))
     .values(head=bindparam("to"), last_turn=bindparam("turn"), last_item=bindparam("item"))
+    # Background work adds only items, and that is not play.
+    .values(
+        updated_at=case(
+            ((_c.head == bindparam("to")) & (_c.last_turn == bindparam("turn")), _c.updated_at),
+            else_=bindparam("now", type_=BigInteger),
+        )
+    )
+)
+_LAST_PLAYED = Statement(
+    _ROWS.add_columns(_c.meta, _c.cards, _c.updated_at)
+    .where(
+        matching(_c.tenant),
+        _c.id != bindparam("but"),
+        tuple_(_c.updated_at, _c.number)
+        < tuple_(bindparam("time", type_=BigInteger), bindparam("before", type_=Integer)),
+    )
+    .order_by(_c.updated_at.desc(), _c.number.desc())
+    .limit(bindparam("limit"))
+)
+_THIS = _c.number == bindparam("session")
+_META = Statement(select(_c.meta).where(_THIS))
+_SET_META = Statement(update(sessions).where(_THIS).values(meta=bindparam("body")))
+_SET_CARDS = Statement(update(sessions).where(_THIS).values(cards=bindparam("body")))
+_DOUBT_CARDS = Statement(
+    update(sessions).where(_THIS, _c.cards != bindparam("body")).values(cards=literal_column("NULL"))
 )
 _USES = Statement(select(asset_uses.c.digest).where(matching(asset_uses.c.session)))
 _DROP_UNUSED_ASSET = Statement(
@@ -86,6 +125,13 @@ class Position(NamedTuple):
     everywhere: bytes | None
 
 
+class Listed(NamedTuple):
+    row: SessionRow
+    meta: bytes | None
+    cards: bytes | None
+    updated_at: int
+
+
 def create(db: Database, tenant: str, id: str, seed: str, remember: str | None) -> SessionRow:
     uid = secrets.token_hex(16)
     with db.write():
@@ -106,6 +152,34 @@ def of_tenant(db: Database, tenant: str, *, after: int = 0, limit: int = 2**31 -
 
 def of_every_tenant(db: Database) -> list[SessionRow]:
     return [SessionRow(*row) for row in db.read(_EVERY)]
+
+
+def last_played(
+    db: Database, tenant: str, but: str, before: tuple[int, int] | None, limit: int
+) -> list[Listed]:
+    """``before`` is the time and the number of the last one on the page before."""
+    at, number = before or (2**63 - 1, 0)
+    rows = db.read(_LAST_PLAYED, tenant=tenant, but=but, time=at, before=number, limit=limit)
+    return [Listed(SessionRow(*row[:-3]), *row[-3:]) for row in rows]
+
+
+def meta(db: Database, session: int) -> Any:
+    rows = db.read(_META, session=session)
+    return decode(rows[0][0]) if rows and rows[0][0] else None
+
+
+def set_meta(db: Database, session: int, meta: Any) -> None:
+    db.run(_SET_META, session=session, body=None if meta is None else encode(meta))
+
+
+def set_cards(db: Database, session: int, names: list[str]) -> None:
+    """For a new story, whose every turn has these."""
+    db.run(_SET_CARDS, session=session, body=encode(names))
+
+
+def note_cards(db: Database, session: int, names: list[str]) -> None:
+    """Some turn now has these. If others have others, a listing must look at the head from now on."""
+    db.run(_DOUBT_CARDS, session=session, body=encode(names))
 
 
 def position(db: Database, session: int, *, lock: bool = False) -> Position | None:
@@ -138,7 +212,9 @@ def set_everywhere(db: Database, session: int, body: bytes) -> None:
 
 
 def move(db: Database, session: int, to: Position) -> None:
-    db.run(_MOVE, session=session, to=to.head, turn=to.last_turn, item=to.last_item)
+    db.run(
+        _MOVE, session=session, to=to.head, turn=to.last_turn, item=to.last_item, now=time.time_ns() // 1000
+    )
 
 
 def take_lease(db: Database, session: int, job: str, holder: str, seconds: float) -> bool:

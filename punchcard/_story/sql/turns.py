@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Integer, LargeBinary, bindparam, delete, insert, literal, select
+from sqlalchemy import Integer, LargeBinary, bindparam, delete, func, insert, literal, select
 
 from .database import Database, Statement, matching
 from .schema import keyframes, sessions, turns
@@ -75,6 +75,22 @@ def children(db: Database, session: int, parent: int, after: int, limit: int) ->
 def after(db: Database, session: int, id: int, limit: int) -> list[TurnRow]:
     """Turns of every branch, in the order written."""
     return [TurnRow(*row) for row in db.read(_AFTER, session=session, after=id, limit=limit)]
+
+
+def forks(db: Database, session: int, ids: Sequence[int]) -> set[int]:
+    """Those of the turns that have more than one child."""
+    found = set[int]()
+    for start in range(0, len(ids), 500):
+        query = select(_c.parent).where(_c.session == session, _c.parent.in_(ids[start : start + 500]))
+        found.update(id for (id,) in db.read(query.group_by(_c.parent).having(func.count() > 1)))
+    return found
+
+
+def newest_descendant(db: Database, session: int, id: int) -> int:
+    """The turn itself, if it has none."""
+    family = select(_c.id).where(_c.session == session, _c.id == id).cte("family", recursive=True)
+    family = family.union_all(select(_c.id).where(_c.session == session, _c.parent == family.c.id))
+    return int(db.read(select(func.max(family.c.id)))[0][0])
 
 
 def ancestor_indexes(db: Database, session: int, ids: Sequence[int]) -> dict[int, bytes]:

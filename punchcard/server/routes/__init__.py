@@ -6,6 +6,7 @@ ROUTERS = (
     health.router,
     assets.router,
     sessions.router,
+    sessions.recent,
     turns.router,
     prompts.router,
     replies.router,

@@ -7,12 +7,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
-from ... import DEFAULT_PRESET, Card, Lorebook, Page, Preset, Session, Turn
+from ... import DEFAULT_PRESET, Card, Lorebook, Page, Preset, Session, SessionPage, Turn
 from ..calls import Body, Caller, ExpectHead, Reads, Reference, SessionId, WriteBody, Writes, WritingCaller
 from ..wire import PAGE_SIZE, Cursor, Json, Limit
 from .assets import FILE_BODY, Deleted
 
 router = APIRouter(prefix="/v1/sessions", tags=["sessions"])
+recent = APIRouter(prefix="/v1", tags=["sessions"])
 
 _MOST_ASSETS = 100
 References = Annotated[list[Reference], Field(max_length=_MOST_ASSETS)]
@@ -32,6 +33,11 @@ class NewSession(Body):
     greeting: int | None = 0
     seed: int | str | None = None
     remember: str | None = Field(default=None, description="Stories with one key read each other's sheets.")
+    meta: Any = Field(default=None, description="Your own JSON, such as a title.")
+
+
+class NewMeta(WriteBody):
+    meta: Any = Field(description="Replaces all of it. It does not roll back.")
 
 
 class NewSetup(WriteBody):
@@ -65,6 +71,7 @@ class SessionInfo:
     lorebooks: list[str]
     warnings: list[str]
     remember: str | None
+    meta: Any
 
 
 def describe(session: Session) -> SessionInfo:
@@ -81,6 +88,7 @@ def describe(session: Session) -> SessionInfo:
         user=setup.user,
         preset=setup.preset.name,
         remember=session.remember,
+        meta=session.meta,
         lorebooks=[book.name for book in books],
         warnings=[
             f"{asset.name or type(asset).__name__.lower()}: {warning}"
@@ -101,6 +109,12 @@ def list_sessions(caller: Reads, cursor: Cursor = None, limit: Limit = PAGE_SIZE
     return Json(session_names(caller, cursor, limit))
 
 
+@recent.get("/recent-sessions", response_model=SessionPage)
+def list_recent_sessions(caller: Reads, cursor: str | None = None, limit: Limit = PAGE_SIZE) -> Json:
+    """Last played first."""
+    return Json(caller.runtime.list_sessions(cursor=cursor, limit=limit))
+
+
 @router.post("", response_model=SessionInfo, status_code=201)
 def create_session(caller: Writes, body: NewSession) -> Json:
     options = dict(body) | _loaded(caller, body.lorebooks, body.preset, card=body.card)
@@ -110,6 +124,15 @@ def create_session(caller: Writes, body: NewSession) -> Json:
 @router.get("/{session}", response_model=SessionInfo)
 def get_session(caller: Reads, id: SessionId) -> Json:
     return Json(describe(caller.runtime.session(id)))
+
+
+@router.patch("/{session}", response_model=SessionInfo)
+def set_meta(caller: Writes, id: SessionId, body: NewMeta) -> Json:
+    def assign(session: Session) -> SessionInfo:
+        session.meta = body.meta
+        return describe(session)
+
+    return caller.change(id, body.expect_head, assign)
 
 
 @router.delete("/{session}", response_model=Deleted)

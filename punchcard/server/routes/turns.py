@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import Field
 
-from ... import Page, Turn
+from ... import Page, ShownMessage, Turn
 from ..calls import ActorField, Body, ExpectHead, Reads, SessionId, WriteBody, Writes, to_actor
 from ..wire import PAGE_SIZE, Cursor, Json, Limit
 
@@ -69,6 +69,21 @@ class Presence(WriteBody):
 
 class Checkout(WriteBody):
     turn: int
+    leaf: bool = Field(default=False, description="Go on to where that branch was last played.")
+
+
+@router.get("/messages", response_model=Page[ShownMessage])
+def list_messages(
+    caller: Reads,
+    id: SessionId,
+    actor: Annotated[str | None, Query(description="As elsewhere, but by default the user.")] = None,
+    cursor: Cursor = None,
+    limit: Limit = PAGE_SIZE,
+) -> Json:
+    """The chat, newest first, with nothing that the actor may not be shown."""
+    return Json(
+        caller.runtime.session(id).messages(actor=to_actor(actor or None), cursor=cursor, limit=limit)
+    )
 
 
 @router.get("/history", response_model=Page[Turn])
@@ -176,7 +191,7 @@ def leave_scene(caller: Writes, id: SessionId, body: Presence) -> Json:
 
 @router.post("/checkout", response_model=Turn)
 def checkout_turn(caller: Writes, id: SessionId, body: Checkout) -> Json:
-    return caller.change(id, body.expect_head, lambda session: session.checkout(body.turn))
+    return caller.change(id, body.expect_head, lambda session: session.checkout(body.turn, leaf=body.leaf))
 
 
 @router.post("/swipe", response_model=Turn)
