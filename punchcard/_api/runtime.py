@@ -343,6 +343,10 @@ class Admin:
     def has_keys(self) -> bool:
         return keys.in_force(self._db)
 
+    def ping(self) -> None:
+        """Raises ``StoreError`` if the store cannot be read. It waits for no writer and no connection."""
+        self._db.ping()
+
     def expire_idempotency_keys(self) -> None:
         idempotency.expire(self._db)
 

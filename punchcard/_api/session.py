@@ -227,7 +227,7 @@ class Session:
 
         Let an error leave the block. Do not render, search or wait for a model inside it.
         """
-        with self._timeline.db.write():
+        with self._timeline.db.write(self._timeline.number):
             self._timeline.lock(expect_head)
             yield
 

@@ -28,7 +28,7 @@ _LONGEST_PAUSE = 24 * 60 * 60
 @contextmanager
 def writing(timeline: Timeline, expect_head: int | None = None) -> Iterator["Writer"]:
     """All or nothing, and the session's only writer meanwhile. Do not nest two on one session."""
-    with timeline.db.write():
+    with timeline.db.write(timeline.number):
         before = timeline.lock(expect_head)
         writer = Writer(timeline, before)
         yield writer

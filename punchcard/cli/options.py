@@ -69,7 +69,11 @@ def model_named(embedder: str) -> str | None:
 
 
 def open_existing(store: str) -> Runtime:
-    if "://" not in store and not Path(store).expanduser().exists():
+    # What was meant for PostgreSQL may hold a password, and the library refuses it without quoting it.
+    is_file = not re.search(
+        r"://|^\s*postgres(ql)?(\+\w+)?:|(^|[\s;])(ssl)?password\s*=", store, re.IGNORECASE
+    )
+    if is_file and not Path(store).expanduser().exists():
         raise NotFoundError(f"{store}: no such store")
     return open_runtime(store, embedder=None)
 

@@ -5,8 +5,9 @@ import sys
 import threading
 import webbrowser
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -38,6 +39,7 @@ def serve(
     ] = None,
     host: Annotated[str, Option(help="Any address but loopback needs API keys.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8420,
+    workers: Annotated[int, Option(min=1, help="Processes that serve: one for each core.")] = 1,
     paths: Annotated[list[Path] | None, Option("--path", help="A folder of assets for every tenant.")] = None,
     upstream: Annotated[
         str | None,
@@ -67,9 +69,10 @@ def serve(
 ) -> None:
     """Serve the REST API, the OpenAI-compatible proxy and the workbench."""
     try:
-        from ..server import Settings, Upstream, create_app
+        from ..server import Settings, Upstream, create_app, open_app
         from ..server.running import listen, run
         from ..server.settings import is_loopback
+        from ..server.workers import run_workers
     except ModuleNotFoundError as error:
         raise UsageError.missing_extra("server", "punchcard serve") from error
 
@@ -85,16 +88,18 @@ def serve(
         if upstream is None
         else Upstream(upstream, upstream_model, key, upstream_timeout, upstream_reasoning)
     )
-    with open_runtime(
-        store,
-        paths=paths or (),
-        tokenizer=tokenizer,
-        llm=llm_named(llm_url, llm_model, llm_key_env),
-        embedder=model_named(embedder),
-        limits={"request_bytes": max_body * MB},
-        scripts=scripts,
-        script_imports=imports_named(script_imports),
-    ) as runtime:
+    if workers > 1 and store in (None, ":memory:", "sqlite://"):
+        raise UsageError("workers cannot share a store in memory: give --store")
+    options: dict[str, Any] = {
+        "paths": paths or (),
+        "tokenizer": tokenizer,
+        "llm": llm_named(llm_url, llm_model, llm_key_env),
+        "embedder": model_named(embedder),
+        "limits": {"request_bytes": max_body * MB},
+        "scripts": scripts,
+        "script_imports": imports_named(script_imports),
+    }
+    with open_runtime(store, **options) as runtime:
         has_keys = runtime.admin.has_keys()
         if not has_keys and not is_loopback(host):
             raise UsageError(f"to listen on {host!r}, first make a key: punchcard keys add --store STORE")
@@ -108,7 +113,11 @@ def serve(
             workbench=not has_keys,
         )
         with listen(host, port) as listener:
-            run(create_app(runtime, settings), listener, grace=grace, ready=ready)
+            if workers == 1:
+                return run(create_app(runtime, settings), listener, grace=grace, ready=ready)
+            runtime.close()
+            make_app, name = partial(open_app, store, settings, **options), runtime.admin.store_name
+            run_workers(make_app, listener, count=workers, store=name, grace=grace, ready=ready)
 
 
 @keys.command("add")

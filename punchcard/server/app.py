@@ -1,6 +1,7 @@
 """Puts the routes, the guard and the observer together."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -10,12 +11,14 @@ from starlette.concurrency import run_in_threadpool
 from starlette.middleware.cors import CORSMiddleware
 
 from .. import Admin, ModelClient, Runtime
-from ..errors import StoreError
+from .. import open as open_runtime
+from ..errors import StoreError, UsageError
 from . import problems, proxy
-from .calls import known_query
+from .calls import Queues, known_query
 from .guard import Guard
 from .routes import ROUTERS
-from .settings import Settings
+from .routes.health import Probe
+from .settings import Settings, Upstream
 from .telemetry import Metrics, Observer
 
 _EXPIRY_SECONDS = 60
@@ -46,6 +49,7 @@ def create_app(runtime: Runtime, settings: Settings | None = None) -> FastAPI:
         lifespan=_lifespan,
     )
     app.state.admin, app.state.settings, app.state.metrics = runtime.admin, settings, Metrics()
+    app.state.queues, app.state.probe, app.state.own_runtime = Queues(), Probe(runtime.admin), None
     for router in ROUTERS:
         app.include_router(router, dependencies=[Depends(known_query)])
     app.include_router(proxy.router)
@@ -66,6 +70,25 @@ def create_app(runtime: Runtime, settings: Settings | None = None) -> FastAPI:
     return app
 
 
+def open_app(
+    store: str | os.PathLike[str] | None = None, settings: Settings | None = None, **options: Any
+) -> FastAPI:
+    """A factory for any ASGI server: an app with a runtime of its own, opened with ``options``.
+
+    By default the store and the upstream are those that the environment names, and keys are required.
+    """
+    store = store or os.environ.get("PUNCHCARD_STORE")
+    if not store:
+        raise UsageError("name the store in PUNCHCARD_STORE")
+    if settings is None:
+        url, model, key = (os.environ.get(f"PUNCHCARD_UPSTREAM{end}", "") for end in ("", "_MODEL", "_KEY"))
+        settings = Settings(require_keys=True, upstream=Upstream(url, model, key.strip()) if url else None)
+    runtime = open_runtime(store, **options)
+    app = create_app(runtime, settings)
+    app.state.own_runtime = runtime
+    return app
+
+
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     expiry = asyncio.create_task(_expire_idempotency_keys(app.state.admin))
@@ -79,6 +102,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         expiry.cancel()
         if model:
             await model.aclose()
+        if app.state.own_runtime:
+            await run_in_threadpool(app.state.own_runtime.close)
 
 
 async def _expire_idempotency_keys(admin: Admin) -> None:

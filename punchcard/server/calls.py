@@ -1,17 +1,22 @@
 """What a route is given: its tenant's runtime and assets, and the way to write once."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, Literal
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import unquote
+from weakref import WeakValueDictionary
 
 from fastapi import Depends, Header, Path, Query, Request
 from pydantic import BaseModel, ConfigDict, Field
+from starlette.concurrency import run_in_threadpool
 
-from .. import HOST, NARRATOR, Runtime, Session
+from .. import HOST, NARRATOR, Catalogue, Runtime, Session
 from ..errors import ConflictError
 from .problems import Problem
 from .telemetry import Metrics
 from .wire import Json, to_json
+
+T = TypeVar("T")
 
 _ACTORS = {"@narrator": NARRATOR, "@host": HOST}
 _ACTOR = "A card's name, the user's, `@narrator` or `@host`; else the first card."
@@ -33,12 +38,42 @@ class WriteBody(Body):
     expect_head: int | None = Field(default=None, strict=True, description=_EXPECT_HEAD)
 
 
+class Queues:
+    """Requests that would wait for the same story wait here, where they hold no thread or connection."""
+
+    def __init__(self) -> None:
+        self._locks: WeakValueDictionary[tuple[str, ...], asyncio.Lock] = WeakValueDictionary()
+
+    def of(self, *key: str) -> asyncio.Lock:
+        return self._locks.setdefault(key, asyncio.Lock())
+
+
 class Caller:
     def __init__(self, request: Request) -> None:
         state = request.app.state
         self.metrics: Metrics = state.metrics
-        self.runtime: Runtime = state.admin.tenant(request.scope["tenant"])
-        self.assets = self.runtime.assets
+        self.confirm: Callable[[], None] = request.scope["admission"].confirm
+        self._tenant: str = request.scope["tenant"]
+        self._runtime: Runtime = state.admin.tenant(self._tenant)
+        self._queues: Queues = state.queues
+
+    @property
+    def runtime(self) -> Runtime:
+        """Only in a thread, as it asks the store whether the key still holds."""
+        self.confirm()
+        return self._runtime
+
+    @property
+    def assets(self) -> Catalogue:
+        return self.runtime.assets
+
+    def queue(self, id: str, lane: str = "") -> asyncio.Lock:
+        """A story's writes have one lane. Slow work has its own, so that no write waits for it."""
+        return self._queues.of(self._tenant, id, lane)
+
+    async def run_queued(self, id: str, work: Callable[[], T], lane: str = "") -> T:
+        async with self.queue(id, lane):
+            return await run_in_threadpool(work)
 
 
 class WritingCaller(Caller):
@@ -98,6 +133,32 @@ async def _writing_caller(
     return WritingCaller(request, idempotency_key, await request.body())
 
 
+async def _queued_writer(
+    request: Request, caller: Annotated[WritingCaller, Depends(_writing_caller)]
+) -> AsyncIterator[WritingCaller]:
+    async with caller.queue(_contended(request)):
+        yield caller
+
+
+async def _slow_writer(
+    request: Request, caller: Annotated[WritingCaller, Depends(_writing_caller)]
+) -> AsyncIterator[WritingCaller]:
+    async with caller.queue(_contended(request), request.scope["route"].name):
+        yield caller
+
+
+async def _waiting_caller(request: Request) -> AsyncIterator[Caller]:
+    caller = Caller(request)
+    async with caller.queue(_contended(request), request.scope["route"].name):
+        yield caller
+
+
+def _contended(request: Request) -> str:
+    """The session's id. With none, the path: new stories, for one, share a lock on the tenant's assets."""
+    id = request.path_params.get("session")
+    return unquote(id) if id else f"\0{request.scope['path']}"
+
+
 async def known_query(request: Request) -> None:
     """A misspelt ``actor`` or ``expect_head`` must not pass for one that was left out."""
     if request.scope["query_string"] and request.scope["path"].startswith("/v1/"):
@@ -113,5 +174,9 @@ async def session_id(session: Annotated[str, Path(description="The session's id.
 
 
 Reads = Annotated[Caller, Depends(_caller)]
-Writes = Annotated[WritingCaller, Depends(_writing_caller)]
+# Each leaves its queue before the answer is sent, so that a slow client holds up no other.
+Writes = Annotated[WritingCaller, Depends(_queued_writer, scope="function")]
+# For routes that may wait for a model, and also write.
+WritesSlowly = Annotated[WritingCaller, Depends(_slow_writer, scope="function")]
+Waits = Annotated[Caller, Depends(_waiting_caller, scope="function")]
 SessionId = Annotated[str, Depends(session_id)]

@@ -1,33 +1,31 @@
 """Decides who is calling, and whether they may, before any of the body is read."""
 
-import math
-import time
 from urllib.parse import unquote, urlsplit
 
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from .. import DEFAULT_TENANT, Runtime
+from .keys import Keys, confirming
 from .problems import HANDLED, Problem, to_problem
-from .settings import DEFAULT_RATE, Settings, is_loopback
+from .rates import Rates
+from .settings import DEFAULT_RATE, Settings, is_loopback, shared_folder
 
 _OPEN_PATHS = ("/healthz", "/openapi.json")
-_BURST_SECONDS = 5
 
 
 class Guard:
     def __init__(self, app: ASGIApp, runtime: Runtime, settings: Settings) -> None:
         self._app = app
-        self._admin = runtime.admin
+        self._keys = Keys(runtime.admin, are_required=settings.require_keys)
+        self._rates = Rates(shared_folder())
         self._largest = runtime.limits.request_bytes
         self._settings = settings
-        # For each tenant (so one for a key at most): how many requests it may still make, and as of when.
-        self._allowances: dict[str, tuple[float, float]] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             scope["path"] = _keeping_slashes(scope)
+            send = confirming(scope, receive, send)
             try:
                 await self._admit(scope, Headers(scope=scope))
             except HANDLED as error:
@@ -38,12 +36,12 @@ class Guard:
     async def _admit(self, scope: Scope, headers: Headers) -> None:
         if scope["path"] in _OPEN_PATHS:
             return
-        tenant = await run_in_threadpool(self._tenant_of_key, headers)
+        tenant = await self._keys.admit(scope, headers.get("authorization", ""))
         if tenant is None:
             self._refuse_other_sites(scope, headers)
         scope["tenant"] = tenant or DEFAULT_TENANT
         rate = self._settings.rate
-        self._spend(scope["tenant"], DEFAULT_RATE if rate is None and tenant else rate)
+        self._rates.spend(scope["tenant"], DEFAULT_RATE if rate is None and tenant else rate)
         length = headers.get("content-length", "0")
         if length.isdecimal():
             self._check_size(int(length))
@@ -52,15 +50,6 @@ class Guard:
         media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
         if scope["method"] in ("POST", "PATCH") and has_body and media_type != "application/json":
             raise Problem(415, "request", "send the body with Content-Type: application/json")
-
-    def _tenant_of_key(self, headers: Headers) -> str | None:
-        scheme, _, key = headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and (tenant := self._admin.tenant_of_key(key.strip())):
-            return tenant
-        if self._settings.require_keys or self._admin.has_keys():
-            detail = "send a valid API key, as Authorization: Bearer KEY"
-            raise Problem(401, "key", detail, {"WWW-Authenticate": "Bearer"})
-        return None
 
     def _refuse_other_sites(self, scope: Scope, headers: Headers) -> None:
         host, origin = headers.get("host", "localhost"), headers.get("origin")
@@ -74,17 +63,6 @@ class Guard:
             is_allowed = origin in (f"http://{host}", *self._settings.origins)
         if not is_allowed:
             raise Problem(403, "origin", "a page of another site may call only with --allow-origin")
-
-    def _spend(self, tenant: str, rate: float | None) -> None:
-        if not rate:
-            return
-        burst, now = max(rate * _BURST_SECONDS, 1), time.monotonic()
-        left, then = self._allowances.get(tenant) or (burst, now)
-        left = min(burst, left + (now - then) * rate)
-        if left < 1:
-            wait = {"Retry-After": str(math.ceil((1 - left) / rate))}
-            raise Problem(429, "rate", f"the limit is {rate:g} requests a second", wait)
-        self._allowances[tenant] = left - 1, now
 
     def _counting(self, receive: Receive) -> Receive:
         size = 0

@@ -8,11 +8,33 @@ from collections.abc import Callable
 
 import uvicorn
 from fastapi import FastAPI
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ..errors import UsageError
 from .telemetry import JsonLines
 
 _log = logging.getLogger("punchcard.server")
+_LARGEST_HEAD = 64 * 1024
+
+
+class _Http(HttpToolsProtocol):
+    """httptools alone would keep headers, or trailers, that never end, before any key is asked for."""
+
+    _unparsed = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._unparsed += len(data)
+        super().data_received(data)
+        if self._unparsed > _LARGEST_HEAD and not self.transport.is_closing():
+            self.send_400_response("The headers are too long.")
+
+    def on_headers_complete(self) -> None:
+        self._unparsed = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._unparsed = 0
+        super().on_body(body)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -28,12 +50,25 @@ def listen(host: str, port: int) -> socket.socket:
 
 def run(app: FastAPI, listener: socket.socket, *, grace: int, ready: Callable[[str], object]) -> None:
     """After SIGTERM or Ctrl-C, open requests get ``grace`` seconds. ``ready`` is given the URL."""
+    log_as_json()
+    server = make_server(app, grace)
+    announce(listener, app.state.admin.store_name, ready)
+    server.run([listener])
+    _log.info("stopped")
+
+
+def log_as_json() -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(JsonLines())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     _log.setLevel(logging.INFO)
+
+
+def make_server(app: FastAPI, grace: int) -> uvicorn.Server:
+    """uvicorn takes uvloop if it is installed."""
     config = uvicorn.Config(
         app,
+        http=_Http,
         log_config=None,
         access_log=False,
         server_header=False,
@@ -45,9 +80,11 @@ def run(app: FastAPI, listener: socket.socket, *, grace: int, ready: Callable[[s
     # uvicorn raises the signal again when it is done, which would end the process with the store open.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
+    return server
+
+
+def announce(listener: socket.socket, store: str, ready: Callable[[str], object]) -> None:
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    _log.info("listening", extra={"facts": {"url": url, "store": app.state.admin.store_name}})
+    _log.info("listening", extra={"facts": {"url": url, "store": store}})
     ready(url)
-    server.run([listener])
-    _log.info("stopped")

@@ -1,12 +1,16 @@
 """What the operator decides. No request can change any of it."""
 
+import os
 from dataclasses import dataclass, field
 from ipaddress import ip_address
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from ..errors import UsageError
 
 DEFAULT_RATE = 200
+# The variable that names the folder in which a server's workers add up their metrics and rates.
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +55,10 @@ class Settings:
     origins: tuple[str, ...] = ()
     upstream: Upstream | None = None
     workbench: bool = False
+
+
+def shared_folder() -> Path | None:
+    return Path(os.environ[SHARED_FOLDER]) if SHARED_FOLDER in os.environ else None
 
 
 def is_loopback(host: str) -> bool:

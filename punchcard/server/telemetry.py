@@ -2,19 +2,27 @@
 
 import json
 import logging
+import os
 import re
 import secrets
 import time
 import traceback
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from http import HTTPMethod
 from pathlib import Path
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from filelock import FileLock, Timeout
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
+from prometheus_client.registry import Collector
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from .problems import to_problem
+from .settings import shared_folder
 
 _log = logging.getLogger("punchcard.server")
 _SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120)
@@ -25,8 +33,10 @@ _PLACEHOLDER = re.compile(r"%[\d.]*[sdrf]")
 
 class Metrics:
     def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
+        self.registry, shared = CollectorRegistry(), shared_folder()
+        self.registry.register(_Workers(shared) if shared else ProcessCollector(registry=None))
+        # Workers write their values to files, which are read for all of them at once.
+        registry = None if shared else self.registry
         self.requests = Counter(
             "punchcard_requests", "Requests answered.", ["method", "route", "status"], registry=registry
         )
@@ -37,13 +47,47 @@ class Metrics:
             buckets=_SECONDS,
             registry=registry,
         )
-        self.open = Gauge("punchcard_requests_open", "Requests being answered.", registry=registry)
+        self.open = Gauge(
+            "punchcard_requests_open",
+            "Requests being answered.",
+            registry=registry,
+            multiprocess_mode="livesum",
+        )
         self.tokens = Histogram(
             "punchcard_prompt_tokens", "The size of each prompt.", buckets=_TOKENS, registry=registry
         )
         self.completions = Counter(
             "punchcard_completions", "Calls of the upstream.", ["outcome"], registry=registry
         )
+
+
+class _Workers(Collector):
+    """The sums of all the workers that have been, and the ``process_*`` of each that lives."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        # A worker holds its lock for as long as it lives.
+        self._alive = FileLock(folder / f"{os.getpid()}.worker", thread_local=False, is_singleton=True)
+        self._alive.acquire()
+
+    def collect(self) -> Iterator[Metric]:
+        families: dict[str, Metric] = {}
+        for pid in self._living():
+            for each in ProcessCollector(pid=partial(str, pid), registry=None).collect():
+                family = families.setdefault(each.name, Metric(each.name, each.documentation, each.type))
+                family.samples += [sample._replace(labels={"worker": pid}) for sample in each.samples]
+        yield from families.values()
+        yield from MultiProcessCollector(None, str(self._folder)).collect()
+
+    def _living(self) -> Iterator[str]:
+        for file in self._folder.glob("*.worker"):
+            try:
+                with FileLock(file, timeout=0), suppress(FileNotFoundError):
+                    mark_process_dead(file.stem, str(self._folder))
+            except Timeout:
+                yield file.stem
+            else:
+                file.unlink(missing_ok=True)
 
 
 class Observer:

@@ -36,6 +36,7 @@ def serving(runtime, **settings):
         thread.start()
         try:
             with httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
+                client.app = app
                 yield client
         finally:
             server.should_exit = True

@@ -27,6 +27,14 @@ BODIES = {
     "search": {"query": SECRET},
     "create_completion": {"model": "story", "messages": MESSAGES},
     "upload_asset": {"name": "Eve"},
+    "set_meta": {"meta": {"title": "Mine"}},
+    "retell_session": {"card": "tally"},
+    "render_string": {"source": "{{ character.description }}"},
+    "count_tokens": {"text": "Hello."},
+    "can_access": {"access": {"scope": "global"}},
+    "archive_messages": {"through": 1},
+    "set_variable": {"value": 1},
+    "add_entity": {"name": "Mill"},
 }
 
 
@@ -39,6 +47,10 @@ def furnish(runtime, client, key):
     names = {"session": "story", "turn": turn.id, "kind": "card", "name": "hers"}
     names |= {"event": session.events.add(SECRET).id, "memory": session.memory.add(SECRET).id}
     names["reference"] = session.append("user", [picture()]).images[0]
+    names |= {"variable": "mine", "entity": "Loft"}
+    runtime.variables["mine"] = session.meta = SECRET
+    for owner in (session, runtime):
+        owner.memory.add_entity("Loft", type=SECRET)
     shared = runtime.memory.add(SECRET).id
     for path, methods in client.get("/openapi.json").json()["paths"].items():
         for method, operation in methods.items():
@@ -60,7 +72,7 @@ def test_no_route_serves_another_tenant_or_a_caller_with_no_key(store):
         routes = list(furnish(ann, client, hers))
         before = (ann.session("story").export_save(), ann.memory.all())
         # His own upload comes last, so that "hers" is never a name of his.
-        routes.sort(key=lambda route: route[0] == "upload_asset")
+        routes.sort(key=lambda route: route[0] in ("upload_asset", "set_variable"))
         served = set()
         for name, method, url, body in routes:
             for key in ({}, revoked, forged):
@@ -77,14 +89,38 @@ def test_no_route_serves_another_tenant_or_a_caller_with_no_key(store):
         assert served == {
             *("get_health", "get_metrics", "list_assets", "upload_asset", "list_sessions", "list_models"),
             *("list_memories_of_tenant", "add_memory_of_tenant", "search_of_tenant"),
-            "list_accesses_of_tenant",
+            *("list_accesses_of_tenant", "list_recent_sessions", "list_variables", "set_variable"),
+            *("list_entities_of_tenant", "add_entity_of_tenant", "consolidate_memories_of_tenant"),
+            "reindex_of_tenant",
         }
         assert (ann.session("story").export_save(), ann.memory.all()) == before
+        assert ann.variables["mine"] == SECRET
         assert not model.requests
         for name, method, url, body in routes:
             if method == "get" or name in ("search", "create_completion", "create_session"):
                 assert client.request(method, url, json=body, headers=hers).is_success, name
         assert SECRET in client.get("/v1/assets/card/hers", headers=hers).text
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("POST", "/v1/sessions/story/turns", {"role": "user", "text": "Hello."}),
+        ("POST", "/v1/sessions/story/turns", {"role": "nobody"}),
+        ("POST", "/v1/sessions/story/reply", {"text": "Hello."}),
+        ("POST", "/v1/chat/completions", {"model": "story", "messages": MESSAGES}),
+        ("GET", "/metrics", None),
+        ("GET", "/nowhere", None),
+    ],
+)
+def test_a_key_that_was_in_use_is_refused_from_the_next_request_on(runtime, method, path, body):
+    key = add_key(runtime, "ann")
+    session = runtime.tenant("ann").create_session(CARD, id="story", greeting=None)
+    with MockModel() as model, serving(runtime, upstream=Upstream(model.url, "real")) as client:
+        assert client.get("/v1/sessions", headers=key).is_success
+        runtime.admin.revoke_key(runtime.admin.list_keys()[0].id)
+        assert client.request(method, path, json=body, headers=key).status_code == 401
+    assert len(session.tree.page().items) == 1 and not model.requests
 
 
 def test_a_store_that_has_had_a_key_stays_closed(runtime):

@@ -1,6 +1,8 @@
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
+
+import pytest
 
 import punchcard
 from tests.postgres import Postgres
@@ -8,10 +10,12 @@ from tests.server.crowd import Client, Crowd
 from tests.server.serving import CARD, MockModel, serve_command
 
 
-def play_through_failures(*, clients, sessions, turns):
+def play_through_failures(*, clients, sessions, turns, pooled=False):
     """Kills a server, replaces it and crashes the database, with ``turns`` played around each."""
-    with Postgres() as postgres:
-        store = postgres.new_database()
+    with (
+        Postgres() as postgres,
+        (postgres.behind_pgbouncer if pooled else nullcontext)(postgres.create_database()) as store,
+    ):
         with serve_command("--store", store) as doomed, serve_command("--store", store) as steady:
             crowd = Crowd([doomed.url, steady.url], clients=clients, sessions=sessions)
             with serve_command("--store", store) as replacement:
@@ -60,5 +64,6 @@ def test_only_one_server_at_a_time_asks_the_model_about_a_story(store):
     assert asked == 1
 
 
-def test_no_turn_is_lost_or_doubled_when_a_server_dies_and_the_database_restarts():
-    play_through_failures(clients=6, sessions=6, turns=12)
+@pytest.mark.parametrize("pooled", [False, True], ids=["direct", "pgbouncer"])
+def test_no_turn_is_lost_or_doubled_when_a_server_dies_and_the_database_restarts(pooled):
+    play_through_failures(clients=6, sessions=6, turns=12, pooled=pooled)

@@ -2,7 +2,6 @@ import json
 import logging
 import os
 import signal
-import socket
 import sys
 import threading
 import time
@@ -16,12 +15,8 @@ import punchcard
 from punchcard._api.session import Session
 from punchcard.cli.app import app
 from punchcard.server.telemetry import JsonLines
+from tests.postgres import is_listening
 from tests.server.serving import DONE, MockModel, chunk, serve_command
-
-
-def is_listening(url):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) == 0
 
 
 def run(*arguments):
@@ -45,7 +40,8 @@ def test_keys_are_made_listed_and_revoked_but_never_stored(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM")
-def test_a_stop_lets_a_stream_end_and_the_log_holds_no_text_or_key(tmp_path):
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_stop_lets_a_stream_end_and_the_log_holds_no_text_or_key(tmp_path, workers):
     store, go_on = tmp_path / "story.db", threading.Event()
     key = run("keys", "add", "ann", "--store", store).strip()
     body = {"model": "tally:zanzibar", "stream": True, "messages": [{"role": "user", "content": "zanzibar"}]}
@@ -54,7 +50,7 @@ def test_a_stop_lets_a_stream_end_and_the_log_holds_no_text_or_key(tmp_path):
         model.script += [401, ["Off to", go_on, " zanzibar.", chunk(finish="stop"), DONE]]
         options = ("--store", store, "--upstream", model.url, "--upstream-model", "real", "--grace", 600)
         with (
-            serve_command(*options, log=log, env=environment) as server,
+            serve_command(*options, "--workers", workers, log=log, env=environment) as server,
             httpx.Client(
                 base_url=server.url, headers={"Authorization": f"Bearer {key}"}, timeout=600
             ) as client,
@@ -64,7 +60,7 @@ def test_a_stop_lets_a_stream_end_and_the_log_holds_no_text_or_key(tmp_path):
             metrics = client.get("/metrics").text
             with client.stream("POST", "/v1/chat/completions", json=body) as response:
                 server.send_signal(signal.SIGTERM)
-                while is_listening(server.url):
+                while is_listening(urlsplit(server.url).port):
                     time.sleep(0.05)
                 go_on.set()
                 assert response.read().endswith(DONE)

@@ -1,9 +1,12 @@
+import os
 import sqlite3
 from contextlib import closing
+from pathlib import PureWindowsPath
 
 import pytest
 
 import punchcard
+from punchcard._story.sql.opening import sqlite_uri
 
 CARD = {"name": "Mara", "description": "A lamplighter of Zanzibar."}
 
@@ -135,3 +138,12 @@ def test_a_closed_runtime_says_so(store):
         session = runtime.create_session(CARD)
     with pytest.raises(punchcard.StoreError, match="closed"):
         session.render()
+
+
+def test_sqlite_takes_the_uri_of_a_unc_path(tmp_path):
+    assert sqlite_uri(PureWindowsPath(r"\\nas\share\a #1?.db")) == "file:////nas/share/a%20%231%3F.db"
+    assert sqlite_uri(PureWindowsPath(r"C:\a.db")) == "file:///C:/a.db"
+    if os.name == "posix":
+        # Here, two slashes lead to the root.
+        with closing(sqlite3.connect(sqlite_uri(PureWindowsPath(f"/{tmp_path}/a #1.db")), uri=True)):
+            assert (tmp_path / "a #1.db").exists()

@@ -7,10 +7,11 @@ costs seven times the CPU of a commit.
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from sqlalchemy import (
     ClauseElement,
@@ -28,9 +29,14 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
 from ...errors import StoreError
+from .schema import VERSION_TABLE
 
 Row = tuple[Any, ...]
 
+# Row locks order the writers. At a stricter level, which may be the default, one that waited would fail.
+BEGIN = {"sqlite": "BEGIN IMMEDIATE", "postgresql": "BEGIN ISOLATION LEVEL READ COMMITTED"}
+
+_PING = f"SELECT 1 FROM {VERSION_TABLE}"
 _ADVICE = {
     sqlite3.SQLITE_BUSY: "another process keeps it, so try again",
     sqlite3.SQLITE_CORRUPT: "the file is damaged or cut off, so restore a backup",
@@ -105,6 +111,10 @@ class Database:
         self._current = _Current()
         self._lock = threading.RLock()
         self._closed = False
+        # For ``ping``, which must not wait behind other work.
+        self._spare = engine.pool.recreate()
+        self._queues: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
+        self._queues_lock = threading.Lock()
         self._pooled = engine.raw_connection() if self.is_sqlite else None
 
     def read(self, statement: Statement | ClauseElement, **values: Any) -> list[Row]:
@@ -137,13 +147,19 @@ class Database:
                 raise self._failed("write", error) from error
 
     @contextmanager
-    def write(self) -> Iterator[None]:
-        """One durable transaction. Inside another it joins that one, so an error must reach the outermost."""
+    def write(self, session: int | None = None) -> Iterator[None]:
+        """One durable transaction. Inside another it joins that one, so an error must reach the outermost.
+
+        Name the ``session`` whose row it will lock, so that it waits for other threads with no connection.
+        """
         if self._current.transaction is not None:
             yield
             return
         try:
-            with self._connection("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN", {}) as (connection, _):
+            with (
+                self._queue(session),
+                self._connection(BEGIN[self.engine.dialect.name], {}) as (connection, _),
+            ):
                 transaction = self._current.transaction = _Transaction(connection)
                 try:
                     yield
@@ -190,10 +206,21 @@ class Database:
         except self._failures as error:
             raise self._failed("maintain", error) from error
 
+    def ping(self) -> None:
+        self._check_open()
+        if self.is_sqlite and self.path is None:
+            return
+        try:
+            with self._borrowed(self._spare.connect, _PING, {}) as (_, cursor):
+                cursor.fetchall()
+        except self._failures as error:
+            raise self._failed("read", error) from error
+
     def close(self) -> None:
         with self._lock:
             if not self._closed:
                 self._closed = True
+                self._spare.dispose()
                 if self._pooled is not None:
                     self._pooled.close()
                 self.engine.dispose()
@@ -205,6 +232,12 @@ class Database:
         if transaction.failure is not None:
             raise transaction.failure
         return transaction
+
+    def _queue(self, session: int | None) -> AbstractContextManager[object]:
+        if session is None or self.is_sqlite:
+            return nullcontext()
+        with self._queues_lock:
+            return self._queues.setdefault(session, threading.Lock())
 
     def _prepare(self, statement: Statement | ClauseElement, values: dict[str, Any]) -> tuple[str, Any]:
         if isinstance(statement, Statement):
@@ -225,22 +258,27 @@ class Database:
                 yield connection, connection.execute(sql, parameters)
             return
         self._check_open()
-        pooled: Any = self.engine.raw_connection()
+        with self._borrowed(self.engine.raw_connection, sql, parameters) as borrowed:
+            yield borrowed
+
+    @contextmanager
+    def _borrowed(self, connect: Callable[[], Any], sql: str, parameters: Any) -> Iterator[tuple[Any, Any]]:
+        pooled = connect()
         try:
             try:
                 cursor = pooled.dbapi_connection.execute(sql, parameters)
             except self._failures:
-                if not pooled.dbapi_connection.closed:
+                if not _is_lost(pooled):
                     raise
                 # The server restarted while this connection lay in the pool.
                 pooled.invalidate()
                 self.engine.dispose()
-                pooled = self.engine.raw_connection()
+                pooled = connect()
                 cursor = pooled.dbapi_connection.execute(sql, parameters)
             yield pooled.dbapi_connection, cursor
         finally:
             if pooled.is_valid:
-                if pooled.dbapi_connection.closed:
+                if _is_lost(pooled):
                     pooled.invalidate()
                 else:
                     pooled.close()
@@ -254,6 +292,11 @@ class Database:
         if self._current.transaction is not None:
             self._current.transaction.failure = failure
         return failure
+
+
+def _is_lost(pooled: Any) -> bool:
+    """A SQLite connection never is, and does not say."""
+    return bool(getattr(pooled.dbapi_connection, "closed", False))
 
 
 def reason(error: BaseException) -> str:

@@ -37,7 +37,7 @@ def pages(db: Database, session: int, model: str) -> Iterator[dict[int, bytes]]:
 def put(db: Database, session: int, model: str, made: Mapping[int, bytes]) -> None:
     """Does nothing if the session was deleted while they were being made."""
     rows = [{"session": session, "model": model, "digest": key, "vector": made[key]} for key in sorted(made)]
-    with db.write():
+    with db.write(session):
         if sessions.position(db, session, lock=True) is not None:
             db.run_many(_PUT, rows)
 

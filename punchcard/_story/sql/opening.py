@@ -1,23 +1,33 @@
 """Opens a store: recognises it, and creates or migrates its schema."""
 
+import logging
 import os
+import re
 import sqlite3
 import time
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PurePath
+from urllib.parse import quote
 
 from sqlalchemy import Connection, Engine, create_engine, inspect, make_url
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.pool import StaticPool
 
 from ...errors import StoreError, UsageError
-from .database import Database, reason
+from .database import BEGIN, Database, reason
 from .schema import REVISIONS, VERSION_TABLE, metadata
 from .scrub import scrub
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _BUSY_SECONDS = 30
 _MIGRATION_LOCK = 0x50554E4348
+_CONNECTION = {"connect_timeout": 10, "client_encoding": "utf8"}
+_SECRETS = ("password", "sslpassword", "oauth_client_secret", "scram_client_key", "scram_server_key")
+# Taken for a file's name, a mistyped URL or libpq's keywords would put a password in every error.
+_MEANT_FOR_POSTGRES = re.compile(r"^\s*postgres(ql)?(\+\w+)?:|(^|[\s;])(ssl)?password\s*=", re.IGNORECASE)
+_URL_FORM = "store: the URL is not of the form postgresql://user@host:port/database"
+
+_log = logging.getLogger("punchcard")
 
 
 def open_database(store: str | os.PathLike[str] | None) -> Database:
@@ -28,6 +38,8 @@ def open_database(store: str | os.PathLike[str] | None) -> Database:
     try:
         if isinstance(store, str) and "://" in store and not store.startswith("sqlite://"):
             engine, name = _postgres_engine(store)
+        elif isinstance(store, str) and _MEANT_FOR_POSTGRES.search(store):
+            raise UsageError(_URL_FORM)
         else:
             if store is not None and store not in (":memory:", "sqlite://"):
                 name = os.fspath(store).removeprefix("sqlite:///")
@@ -47,7 +59,8 @@ def open_database(store: str | os.PathLike[str] | None) -> Database:
 
 def _postgres_engine(url: str) -> tuple[Engine, str]:
     if not url.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
-        raise UsageError(f"store: {url.partition('://')[0]}:// is not supported; use a path or postgresql://")
+        scheme = re.split(r"[^\w+.-]", url, maxsplit=1)[0]
+        raise UsageError(f"store: {scheme}:// is not supported; use a path or postgresql://")
     try:
         parsed = make_url(url)
         engine = create_engine(
@@ -56,13 +69,25 @@ def _postgres_engine(url: str) -> tuple[Engine, str]:
             pool_size=10,
             max_overflow=20,
             pool_reset_on_return=None,
-            connect_args={} if "connect_timeout" in parsed.query else {"connect_timeout": 10},
+            # Behind PgBouncer each transaction may get another connection, so none may keep a statement.
+            connect_args={"prepare_threshold": None}
+            | {name: value for name, value in _CONNECTION.items() if name not in parsed.query},
         )
     except ImportError as error:
         raise UsageError.missing_extra("postgres", "PostgreSQL") from error
     except (ValueError, SQLAlchemyError):
-        raise UsageError("store: the URL is not of the form postgresql://user@host:port/database") from None
-    return engine, parsed.difference_update_query(["password"]).render_as_string(hide_password=True)
+        raise UsageError(_URL_FORM) from None
+    # The rest of such a password would be taken for the host or the database, which errors name.
+    if parsed.password and (re.search(r"\?\w+=", parsed.password) or _has_stray_at(url)):
+        raise UsageError(f"{_URL_FORM}; write an @ in a password as %40")
+    secrets = [name for name in parsed.query if name.lower() in _SECRETS]
+    return engine, parsed.difference_update_query(secrets).render_as_string(hide_password=True)
+
+
+def _has_stray_at(url: str) -> bool:
+    """After the one that ends the password, and before any parameter's value."""
+    rest = url.split(":", 2)[2].partition("@")[2]
+    return "@" in re.split(r"\?\w+=", rest, maxsplit=1)[0]
 
 
 def _sqlite_engine(path: Path | None, name: str) -> Engine:
@@ -100,6 +125,12 @@ def _obstacle(path: Path) -> str | None:
     return None
 
 
+def sqlite_uri(path: PurePath) -> str:
+    """``as_uri`` makes a UNC path's server the authority, which SQLite refuses."""
+    text = path.as_posix()
+    return "file://" + quote(os.fsencode(text if text.startswith("/") else f"/{text}"), safe="/:")
+
+
 def _look_without_touching(path: Path, name: str) -> None:
     if not path.exists():
         return
@@ -108,7 +139,7 @@ def _look_without_touching(path: Path, name: str) -> None:
     mode = "ro" if has_log else "rw"
     try:
         with closing(
-            sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, timeout=_BUSY_SECONDS)
+            sqlite3.connect(f"{sqlite_uri(path)}?mode={mode}", uri=True, timeout=_BUSY_SECONDS)
         ) as probe:
             tables = {row[0] for row in probe.execute("SELECT name FROM sqlite_master")}
             if VERSION_TABLE in tables:
@@ -150,8 +181,11 @@ def _revision(connection: Connection, name: str) -> str | None:
 def _bring_up_to_date(engine: Engine, name: str) -> None:
     is_sqlite = engine.dialect.name == "sqlite"
     with engine.connect() as connection:
-        if _revision(connection, name) != REVISIONS[-1]:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if is_sqlite else "BEGIN")
+        revision = _revision(connection, name)
+        if not is_sqlite:
+            _check_encoding(connection, name, is_new=revision is None)
+        if revision != REVISIONS[-1]:
+            connection.exec_driver_sql(BEGIN[engine.dialect.name])
             if not is_sqlite:
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
             # Another process may have done the work while this one waited for the lock.
@@ -163,6 +197,16 @@ def _bring_up_to_date(engine: Engine, name: str) -> None:
             connection.exec_driver_sql("COMMIT")
         if is_sqlite:
             _use_write_ahead_log(connection)
+
+
+def _check_encoding(connection: Connection, name: str, *, is_new: bool) -> None:
+    encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+    if encoding != "UTF8":
+        cause = f"{name}: the database's encoding is {encoding}, and Punchcard needs UTF-8"
+        if is_new:
+            raise StoreError(f"{cause}; make one with: createdb --encoding UTF8 --template template0")
+        # An earlier release made this store, and it must go on opening.
+        _log.warning("%s; an id or a name that it cannot hold will be refused", cause)
 
 
 def _use_write_ahead_log(connection: Connection) -> None:

@@ -229,7 +229,7 @@ def release_lease(db: Database, session: int, job: str, holder: str) -> None:
 
 def erase(db: Database, row: SessionRow) -> None:
     """Remove the session from every table, with the assets that only it used."""
-    with db.write():
+    with db.write(row.number):
         position(db, row.number, lock=True)
         db.lock(f"assets of {row.tenant}")
         used = db.read(_USES, session=row.number)

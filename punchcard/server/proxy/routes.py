@@ -2,12 +2,12 @@
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
 from fastapi import APIRouter, Depends, Header, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
-from starlette.concurrency import run_in_threadpool
 
 from ..calls import Reads, SessionId
 from ..problems import HANDLED, to_problem
@@ -96,9 +96,9 @@ async def create_completion(
     """Matches the messages to the session, renders it, calls the upstream and stores the reply."""
     call = UpstreamCall(request, body.model_extra or {})
     choices = Choices(model=body.model, **headers)
-    exchange = await run_in_threadpool(
-        Exchange, caller, choices, body.messages, call.parameters, call.reasoning
-    )
+    id = choices.session or choices.model
+    start = partial(Exchange, caller, choices, body.messages, call.parameters, call.reasoning)
+    exchange = await caller.run_queued(id, start, "reply")
 
     async def events(chunks: Chunks) -> AsyncIterator[bytes]:
         # A client may hang up once it sees a finish_reason, so those chunks wait for the commit.
@@ -111,7 +111,7 @@ async def create_completion(
                         last.append(chunk)
                     else:
                         yield event(chunk)
-                await run_in_threadpool(exchange.finish, last, "delta")
+                await caller.run_queued(id, partial(exchange.finish, last, "delta"))
         except HANDLED as error:
             yield event(to_problem(error).as_openai())
         else:
@@ -121,5 +121,5 @@ async def create_completion(
         return await call.stream(exchange.request, events)
     with call.counted():
         answer = exchange.screened(await call.complete(exchange.request), "message")
-        await run_in_threadpool(exchange.finish, [answer], "message")
+        await caller.run_queued(id, partial(exchange.finish, [answer], "message"))
     return Json(answer)

@@ -1,6 +1,6 @@
 """The REST API: each route is a call or two of the library."""
 
-from . import assets, events, health, memories, prompts, replies, sessions, turns
+from . import assets, consolidation, events, health, memories, prompts, replies, sessions, turns, variables
 
 ROUTERS = (
     health.router,
@@ -11,6 +11,8 @@ ROUTERS = (
     prompts.router,
     replies.router,
     events.router,
+    consolidation.router,
+    variables.router,
     memories.of_session,
     memories.of_tenant,
 )

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from fastapi import APIRouter, Depends, Request
 from pydantic import Field
 
-from ... import Hit, Memories, Memory, Page, Retrieval
+from ... import Entity, Hit, Memories, Memory, Page, Retrieval
 from ...errors import UsageError
 from ..calls import (
     Actor,
@@ -17,6 +17,7 @@ from ..calls import (
     Caller,
     ExpectHead,
     Reads,
+    Waits,
     WriteBody,
     Writes,
     WritingCaller,
@@ -25,6 +26,7 @@ from ..calls import (
 )
 from ..wire import PAGE_SIZE, Cursor, Json, Limit, page_of
 from .assets import Deleted
+from .consolidation import Consolidated, Done, consolidated
 from .turns import Audience
 
 of_session = APIRouter(prefix="/v1/sessions/{session}", tags=["memories"], dependencies=[Depends(session_id)])
@@ -84,6 +86,18 @@ class SearchBody(Body):
     # Never a string, which the library would take for the name of a model.
     rerank: bool = False
     log: bool = Field(default=False, description="Record an access to each hit.")
+
+
+class NewEntity(WriteBody):
+    name: str
+    type: str | None = None
+    aliases: list[str] = Field(default=[])
+    attributes: dict[str, Any] | None = None
+    access: Audience | None = None
+
+
+class Reindex(Body):
+    rebuild: bool = Field(default=False, description="Throw the index away first.")
 
 
 async def _owner(request: Request) -> str | None:
@@ -171,7 +185,7 @@ def list_related(
 
 
 @_route("POST", "/search", Page[Hit])
-def search(caller: Reads, id: Owner, body: SearchBody) -> Json:
+def search(caller: Waits, id: Owner, body: SearchBody) -> Json:
     """The best `k` messages, events and memories, best first."""
     hits = _memories(caller, id).search(actor=to_actor(body.actor), **body.model_dump(exclude={"actor"}))
     return Json(Page(hits, None))
@@ -189,6 +203,40 @@ def list_accesses(
     """What the actor's logged searches and answered prompts found, newest first."""
     found = _memories(caller, id).access_log(memory, actor=to_actor(actor), limit=(cursor or 0) + limit + 1)
     return Json(page_of(found, cursor, limit))
+
+
+@_route("GET", "/entities", Page[Entity])
+def list_entities(
+    caller: Reads, id: Owner, actor: Actor = None, cursor: Cursor = None, limit: Limit = PAGE_SIZE
+) -> Json:
+    """All that the current memories name, the most mentioned first."""
+    return Json(page_of(_memories(caller, id).entities(actor=to_actor(actor)), cursor, limit))
+
+
+@_route("POST", "/entities", Memory, 201)
+def add_entity(caller: Writes, id: Owner, body: NewEntity) -> Json:
+    """Says what an entity is, in a memory that never fades. Forgetting that takes it back."""
+    fields = body.model_dump(exclude={"expect_head"})
+    return _change(caller, id, body.expect_head, lambda memories: memories.add_entity(**fields), 201)
+
+
+@_route("GET", "/entities/{entity}", Entity)
+def get_entity(caller: Reads, id: Owner, entity: str, actor: Actor = None) -> Json:
+    """By its name or an alias, in any case."""
+    return Json(_memories(caller, id).entity(unquote(entity), actor=to_actor(actor)))
+
+
+@_route("POST", "/memories/consolidate", Consolidated)
+def consolidate_memories(caller: Waits, id: Owner) -> Json:
+    """Merges, checks, decays and ranks the memories now."""
+    return consolidated(_memories(caller, id).consolidate())
+
+
+@_route("POST", "/reindex", Done)
+def reindex(caller: Waits, id: Owner, body: Reindex | None = None) -> Json:
+    """Embeds what is new, and saves this machine's index."""
+    _memories(caller, id).reindex(rebuild=bool(body and body.rebuild))
+    return Json(Done())
 
 
 def _memories(caller: Caller, id: str | None) -> Memories:

@@ -9,6 +9,7 @@ from pydantic import Field
 from ... import Trace
 from ..calls import Actor, ActorField, Body, Reads, Reference, SessionId, to_actor
 from ..wire import Json
+from .turns import Audience
 
 router = APIRouter(prefix="/v1/sessions/{session}", tags=["prompts"])
 
@@ -33,6 +34,21 @@ class Render(Body):
         default="as_written", description="Of `messages`. Ask for `portable` to send them to a model."
     )
     trace: bool = False
+
+
+class Template(Body):
+    source: str
+    names: dict[str, Any] = Field(default={}, description="Given to the template, beside the story's.")
+
+
+class Text(Body):
+    text: str
+
+
+class AccessQuestion(Body):
+    actor: ActorField = None
+    access: Audience
+    at: int | None = None
 
 
 @dataclass
@@ -79,6 +95,25 @@ def render_prompt(caller: Reads, id: SessionId, body: Render | None = None) -> J
     return Json(
         Rendered(prompt.trace.turn, messages, prompt.tokens, prompt.receipt, request, text, stop, trace)
     )
+
+
+@router.post("/render-string")
+def render_string(caller: Reads, id: SessionId, body: Template) -> Json:
+    """The exact `text` of a template of your own, for the first card, with no budget or effects."""
+    return Json({"text": caller.runtime.session(id).render_string(body.source, **body.names)})
+
+
+@router.post("/count-tokens")
+def count_tokens(caller: Reads, id: SessionId, body: Text) -> Json:
+    """The `tokens` of a text, by the server's tokenizer."""
+    return Json({"tokens": caller.runtime.session(id).count_tokens(body.text)})
+
+
+@router.post("/can-access")
+def can_access(caller: Reads, id: SessionId, body: AccessQuestion) -> Json:
+    """As `allowed`: whether the actor may know something that has this access."""
+    session = caller.runtime.session(id)
+    return Json({"allowed": session.can_access(to_actor(body.actor), body.access.model_dump(), at=body.at)})
 
 
 @router.get("/state", response_model=DisplayState)

@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
-from starlette.concurrency import run_in_threadpool
 
 from ... import ModelError, Reply, Turn, UsageError
 from ..calls import Reads, Reference, SessionId, WriteBody, to_actor
@@ -67,7 +66,7 @@ async def play_reply(
         caller.metrics.tokens.observe(reply.prompt.tokens)
         return given, reply
 
-    given, reply = await run_in_threadpool(start)
+    given, reply = await caller.run_queued(id, start, "reply")
 
     async def events(chunks: Chunks) -> AsyncIterator[bytes]:
         if given is not None:
@@ -79,7 +78,7 @@ async def play_reply(
                         yield event({"text": shown}, "text")
                 if reply.is_empty:
                     raise ModelError("it sent an empty reply")
-                held = await run_in_threadpool(reply.finish)
+                held = await caller.run_queued(id, reply.finish)
         except HANDLED as error:
             yield event(to_problem(error).document(), "error")
         else:

@@ -36,6 +36,14 @@ class NewSession(Body):
     meta: Any = Field(default=None, description="Your own JSON, such as a title.")
 
 
+class Retelling(Body):
+    card: Reference | References
+    id: str | None = Field(default=None, description="Of the new session.")
+    user: str | dict[str, str] = "User"
+    lorebooks: References = Field(default=[])
+    seed: int | str | None = None
+
+
 class NewMeta(WriteBody):
     meta: Any = Field(description="Replaces all of it. It does not roll back.")
 
@@ -72,6 +80,19 @@ class SessionInfo:
     warnings: list[str]
     remember: str | None
     meta: Any
+
+
+@dataclass
+class Setup:
+    """The assets as Punchcard read them, without patches. It is the host's view."""
+
+    cards: list[dict[str, Any]]
+    lorebooks: list[dict[str, Any]]
+    preset: dict[str, Any]
+    user: str
+    persona: str
+    note: dict[str, Any]
+    present: list[str]
 
 
 def describe(session: Session) -> SessionInfo:
@@ -145,6 +166,30 @@ def delete_session(caller: Writes, id: SessionId, expect_head: ExpectHead = None
         return Deleted(id)
 
     return caller.change(id, expect_head, erase)
+
+
+@router.post("/{session}/retell", response_model=SessionInfo, status_code=201)
+def retell_session(caller: Writes, id: SessionId, body: Retelling) -> Json:
+    """Makes a new session with every turn of this one, as if these had been given at its start."""
+    load = caller.assets.load_each
+    options = dict(body) | {"card": load("card", body.card), "lorebooks": load("lorebook", body.lorebooks)}
+    return _created(caller, lambda: caller.runtime.retell(id, **options))
+
+
+@router.get("/{session}/configuration", response_model=Setup)
+def get_configuration(caller: Reads, id: SessionId, at: int | None = None) -> Json:
+    setup, dump = caller.runtime.session(id).configuration(at=at), caller.assets.dump
+    return Json(
+        Setup(
+            cards=list(map(dump, setup.cards)),
+            lorebooks=list(map(dump, setup.lorebooks)),
+            preset=dump(setup.preset),
+            user=setup.user,
+            persona=setup.persona,
+            note=dict(setup.note),
+            present=list(setup.present),
+        )
+    )
 
 
 @router.post("/{session}/configure", response_model=Turn, status_code=201)

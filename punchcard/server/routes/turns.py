@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from ... import Page, ShownMessage, Turn
-from ..calls import ActorField, Body, ExpectHead, Reads, SessionId, WriteBody, Writes, to_actor
+from ..calls import ActorField, Body, ExpectHead, Reads, SessionId, WriteBody, Writes, WritesSlowly, to_actor
 from ..wire import PAGE_SIZE, Cursor, Json, Limit
 
 router = APIRouter(prefix="/v1/sessions/{session}", tags=["turns"])
@@ -93,6 +93,12 @@ def list_history(caller: Reads, id: SessionId, cursor: Cursor = None, limit: Lim
     return Json(_page(turns, limit, lambda turn: turn.role is not None))
 
 
+@router.get("/ancestors", response_model=Page[Turn])
+def list_ancestors(caller: Reads, id: SessionId, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> Json:
+    """Every turn from the head back to the root, those with no message too."""
+    return Json(_page(caller.runtime.session(id).tree.ancestors(at=cursor), limit))
+
+
 @router.get("/changes", response_model=Page[Turn])
 def list_changes(caller: Reads, id: SessionId, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> Json:
     """The Change Log: the turns that changed the state or had a command rejected, newest first."""
@@ -133,6 +139,18 @@ def list_children(
     return Json(_page(children, limit))
 
 
+@router.get("/turns/{turn}/tip", response_model=Turn)
+def get_tip(caller: Reads, id: SessionId, turn: int) -> Json:
+    """The end of the longest branch through it."""
+    return Json(caller.runtime.session(id).tree.tip(turn))
+
+
+@router.get("/turns/{turn}/description")
+def describe_turn(caller: Reads, id: SessionId, turn: int) -> Json:
+    """As `text`: its message, or a sentence on what it did."""
+    return Json({"text": caller.runtime.session(id).tree.describe(turn)})
+
+
 @router.patch("/turns/{turn}", response_model=Turn)
 def edit_message(caller: Writes, id: SessionId, turn: int, body: Edit) -> Json:
     """Changes it on a new branch, and takes the later turns again. Answers with the new head."""
@@ -154,13 +172,13 @@ def get_image(caller: Reads, id: SessionId, reference: str) -> Json:
 
 
 @router.get("/next-speaker")
-def get_next_speaker(caller: Reads, id: SessionId) -> Json:
+def get_next_speaker(caller: Reads, id: SessionId, at: int | None = None) -> Json:
     """The `name` of the character who should speak next."""
-    return Json({"name": caller.runtime.session(id).next_speaker()})
+    return Json({"name": caller.runtime.session(id).next_speaker(at=at)})
 
 
 @router.post("/ingest", response_model=Turn, status_code=201)
-def ingest_message(caller: Writes, id: SessionId, body: Input) -> Json:
+def ingest_message(caller: WritesSlowly, id: SessionId, body: Input) -> Json:
     """Adds a user's message through the preset's triage."""
     write = caller.runtime.session(id).prepare_ingest(**body.model_dump(exclude={"expect_head"}))
     return caller.change(id, body.expect_head, lambda session: write(None), 201)
