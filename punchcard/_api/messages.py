@@ -1,5 +1,6 @@
 """The chat as one actor may be shown it, a page at a time."""
 
+import time
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -7,6 +8,7 @@ from .._access import HOST, NARRATOR
 from .._base.page import Page, check_page
 from .._render import Renderer
 from .._render.display import display_message
+from .._render.inputs import Inputs
 from .._state import Change, Node, Visible, state_node
 from .._state.tree import parse_pointer
 from .._story import Record, Timeline, Viewpoint
@@ -46,8 +48,18 @@ def page_messages(
     records, following = _find(view, start, limit)
     forks = turns.forks(timeline.db, timeline.number, [record.parent or 0 for record in records])
     # Oldest first, so that each turn's state follows from the one before.
-    shown = [_show(renderer, view, record, record.parent in forks) for record in reversed(records)]
-    return Page(shown[::-1], following)
+    gathered = [
+        (record, _visible_changes(view, record), renderer.inputs(timeline, record, _reader(view, record)))
+        for record in reversed(records)
+    ]
+    shown: list[ShownMessage] = []
+    # A card's scripts may take a render's time over each message, and must not over a whole page.
+    deadline = time.monotonic() + timeline.store.limits.render_seconds
+    for record, changes, inputs in reversed(gathered):
+        if shown and time.monotonic() > deadline:
+            return Page(shown, record.id)
+        shown.append(_show(view, record, changes, inputs, has_siblings=record.parent in forks))
+    return Page(shown, following)
 
 
 def _find(view: Viewpoint, start: Record, limit: int) -> tuple[list[Record], int | None]:
@@ -72,7 +84,9 @@ def _is_shown(view: Viewpoint, record: Record) -> bool:
     return bool(record.display_text) or not (message.tool_calls or message.tool_call_id)
 
 
-def _show(renderer: Renderer, view: Viewpoint, record: Record, has_siblings: bool) -> ShownMessage:
+def _show(
+    view: Viewpoint, record: Record, changes: list[Change], inputs: Inputs, *, has_siblings: bool
+) -> ShownMessage:
     timeline, message = view.timeline, record.message
     assert message is not None and record.parent is not None
     siblings = timeline.children(record.parent) if has_siblings else [record]
@@ -81,8 +95,6 @@ def _show(renderer: Renderer, view: Viewpoint, record: Record, has_siblings: boo
         for each in siblings
         if each.message is not None and each.message.role == message.role and _is_shown(view, each)
     ]
-    changes = _visible_changes(view, record)
-    inputs = renderer.inputs(timeline, record, _reader(view, record))
     return ShownMessage(
         id=record.id,
         speaker=message.speaker,

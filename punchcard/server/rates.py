@@ -14,8 +14,8 @@ from .problems import Problem
 _BURST_SECONDS = 5
 # A tenant's requests are paid off at the rate, and ``paid`` is when the last will be.
 _SPEND = """
-INSERT INTO debts VALUES (:tenant, :now + :cost)
-ON CONFLICT (tenant) DO UPDATE SET paid = max(paid, :now) + :cost WHERE paid - :now <= :credit
+INSERT INTO debts VALUES (:tenant, :now + :cost, :now)
+ON CONFLICT (tenant) DO UPDATE SET paid = max(paid, :now) + :cost, seen = :now WHERE paid - :now <= :credit
 """
 
 
@@ -29,8 +29,10 @@ class Rates:
         with FileLock(f"{path}.lock") if shared else nullcontext():
             self._db.executescript(
                 "PRAGMA synchronous=OFF; PRAGMA journal_mode=WAL;"
-                "CREATE TABLE IF NOT EXISTS debts (tenant PRIMARY KEY, paid) WITHOUT ROWID"
+                "CREATE TABLE IF NOT EXISTS debts (tenant PRIMARY KEY, paid, seen) WITHOUT ROWID"
             )
+        # The folder may have outlived a restart of the machine, and so of its clock.
+        self._db.execute("DELETE FROM debts WHERE seen > ?", [time.monotonic() + 1])
         weakref.finalize(self, self._db.close)
 
     def spend(self, tenant: str, rate: float | None) -> None:

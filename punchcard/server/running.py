@@ -64,11 +64,12 @@ def log_as_json() -> None:
     _log.setLevel(logging.INFO)
 
 
-def make_server(app: FastAPI, grace: int) -> uvicorn.Server:
-    """uvicorn takes uvloop if it is installed."""
+def make_server(app: FastAPI, grace: int, *, is_worker: bool = False) -> uvicorn.Server:
+    """uvicorn takes uvloop if it is installed. On Windows it must know whether the socket is shared."""
     config = uvicorn.Config(
         app,
         http=_Http,
+        workers=2 if is_worker else 1,
         log_config=None,
         access_log=False,
         server_header=False,

@@ -93,7 +93,7 @@ def _stop(workers: list[_Worker], deadline: float) -> None:
 def _work(make_app: Callable[[], FastAPI], listener: socket.socket, grace: int, line: Connection) -> None:
     log_as_json()
     try:
-        server = make_server(make_app(), grace)
+        server = make_server(make_app(), grace, is_worker=True)
     except PunchcardError as error:
         _log.error("a worker could not start", extra={"facts": {"cause": str(error)}})
         line.send(str(error))

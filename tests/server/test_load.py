@@ -203,7 +203,7 @@ def test_workers_index_and_summarise_one_story_together(workers, tmp_path):
         session = runtime.session("s")
         assert "debt7." in session.memory.search("debt7", k=1)[0].content
         scenes = [
-            item["key"] for item in json.loads(session.export_save())["items"] if item["kind"] == "scene"
+            item["since"] for item in json.loads(session.export_save())["items"] if item["kind"] == "scene"
         ]
         assert len(scenes) == len(set(scenes)) > 0
 

@@ -2,7 +2,9 @@
 
 import gzip
 from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -145,3 +147,28 @@ def test_a_swipe_does_not_undo_a_card_update_for_everywhere(runtime):
     session.configure(cards={**ANN, "description": "A sailor."}, everywhere=True)
     session.swipe()
     assert session.render_string("{{ character.description }}") == "A sailor."
+
+
+def test_messages_read_as_displayed_and_slow_scripts_shorten_a_page(monkeypatch):
+    script = {"findRegex": "/mill/g", "replaceString": "<b>mill</b>", "placement": [2], "markdownOnly": True}
+    with punchcard.open(embedder=None) as runtime:
+        session = runtime.create_session({**ANN, "extensions": {"regex_scripts": [script]}}, greeting=None)
+        for text in ("A mill.", "The mill."):
+            session.append("assistant", text)
+        clock = SimpleNamespace(monotonic=count(step=runtime.limits.render_seconds + 1).__next__)
+        monkeypatch.setattr("punchcard._api.messages.time", clock)
+        assert len(session.messages().items) == 1
+        assert [each.text for each in every(session.messages)] == ["The <b>mill</b>.", "A <b>mill</b>."]
+
+
+def test_the_list_is_read_from_an_index_and_not_from_the_stories():
+    with punchcard.open(embedder=None) as runtime:
+        for _ in range(3):
+            runtime.create_session(ANN)
+        seen = []
+        with runtime._engine.db.sqlite() as connection:
+            connection.set_trace_callback(seen.append)
+            runtime.list_sessions()
+            [query] = seen
+            [(*_, plan)] = connection.execute(f"EXPLAIN QUERY PLAN {query}")
+    assert "USING INDEX sessions_by_play" in plan

@@ -26,7 +26,9 @@ class Probe:
 
     async def check(self) -> None:
         if self._asking is None or self._asking.done():
-            thread = anyio.to_thread.run_sync(self._ask, limiter=anyio.CapacityLimiter(1))
+            thread = anyio.to_thread.run_sync(
+                self._ask, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
+            )
             self._asking = asyncio.create_task(thread)
         asking = self._asking
         await asyncio.wait([asking], timeout=_PATIENCE_SECONDS)
