@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -126,34 +126,36 @@ def workers(tmp_path):
         yield start
 
 
+@contextmanager
+def resting(worker):
+    """Meanwhile the other one takes every new connection."""
+    worker.suspend()
+    try:
+        until(lambda: worker.status() == psutil.STATUS_STOPPED)
+        yield
+    finally:
+        worker.resume()
+
+
 def test_workers_share_a_rate_and_their_metrics_and_end_with_their_parent(workers, tmp_path):
     with punchcard.open(tmp_path / "story.db", embedder=None) as runtime:
-        hers, his, operators = (add_key(runtime, tenant) for tenant in ("ann", "eve", "operator"))
+        hers, his, bos, operators = (add_key(runtime, tenant) for tenant in ("ann", "eve", "bo", "operator"))
     server = workers("--rate", 0.0001)
     first, second = map(psutil.Process, server.pids())
     statuses = []
-    for key, resting in ((hers, first), (hers, second), (his, second)):
-        resting.suspend()
-        try:
-            until(lambda resting=resting: resting.status() == psutil.STATUS_STOPPED)
+    for key, worker in ((hers, first), (hers, second), (his, second)):
+        with resting(worker):
             statuses.append(server.get("/v1/sessions", headers=key).status_code)
             until(lambda: sum(line["event"] == "request" for line in server.lines()) == len(statuses))
-        finally:
-            resting.resume()
     assert statuses == [200, 429, 200]
     # It dies with a request open, which must not stay in the count.
-    with socket.create_connection(("127.0.0.1", urlsplit(server.url).port)) as stuck:
-        with punchcard.open(tmp_path / "story.db", embedder=None) as runtime:
-            key = runtime.admin.add_key("bo")
-        second.suspend()
+    address = ("127.0.0.1", urlsplit(server.url).port)
+    with resting(second), socket.create_connection(address, timeout=120) as stuck:
         stuck.sendall(
-            f"PUT /v1/assets/card/a HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {key}\r\n"
+            f"PUT /v1/assets/card/a HTTP/1.1\r\nHost: a\r\nAuthorization: {bos['Authorization']}\r\n"
             "Content-Length: 9\r\nExpect: 100-continue\r\n\r\n".encode()
         )
-        try:
-            assert b" 100 " in stuck.recv(100)
-        finally:
-            second.resume()
+        assert b" 100 " in stuck.recv(100)
         first.kill()
         until(lambda: len(server.pids()) == 3)
     metrics = server.get("/metrics", headers=operators).text
