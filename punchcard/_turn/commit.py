@@ -17,6 +17,7 @@ from .._lore import check_patches
 from .._memory import log_accesses
 from .._memory.events import record_tagged_event
 from .._memory.notes import NoteTaker
+from .._memory.provenance import carried
 from .._render import Effects
 from .._state import (
     Outcome,
@@ -33,7 +34,6 @@ from .._state.scripted import apply_script_writes
 from .._story import Record, Setup, Step, Timeline, Viewpoint, Writer, writing
 from .._story.everywhere import Everywhere
 from .._story.images import store_images
-from .._story.items import to_copy
 from .._story.record import read
 from ..errors import ConflictError, LimitError, NotFoundError, StateError, UsageError
 from ..limits import Limits
@@ -172,12 +172,12 @@ class Commit:
                 return timeline.record(changed.parent)
             # On another branch nothing says which later turns are meant.
             path = timeline.path(changed)
-        kept = to_copy(path, changed)
         place = tip = timeline.record(changed.parent)
-        copies: dict[int, tuple[int, int]] = {}
+        copies = {tip.id: (tip.id, tip.depth)}
         if replacement is not None:
             place = tip = self.add(tip, replacement, origin=changed.id)
             copies[changed.id] = (tip.id, tip.depth)
+        kept = carried(path, changed, None if replacement is None else place)
         for later in path.records(changed.depth + 1):
             tip = self.retake(tip, later.step, later.id)
             copies[later.id] = (tip.id, tip.depth)
@@ -185,7 +185,7 @@ class Commit:
         for row in kept:
             if row.turn in copies:
                 turn, depth = copies[row.turn]
-                since = None if row.since is None else row.since + depth - row.depth
+                since = row.since and row.since + (depth - row.depth) * (row.since > changed.depth)
                 copied.append(row._replace(turn=turn, depth=depth, since=since))
                 writer.add_item(copied[-1])
         self._notes.correct_again(copied)

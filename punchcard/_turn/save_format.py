@@ -100,6 +100,7 @@ BODIES: dict[str, Any] = {
     "access": _Search,
     "archive": _Count,
     "scene": list[_Text],
+    "skip": tuple[_Text, _Text],
     "slot": list[tuple[_Text, _Text, _Count]],
     "progress": tuple[_Count, _Count, _Text, list[_Text], list[_Text], list[list[_Text]]],
 }

@@ -1,11 +1,13 @@
 """What one scene will write, gathered so that it is written all at once or not at all."""
 
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
 from ..._access import GLOBAL, Access
+from ..._base.cache import cached_property
 from ..._story import Draft, Record, TurnPath, items
 from ..._story.sql import ranks
 from .. import repository
@@ -20,6 +22,10 @@ if TYPE_CHECKING:
 
 # In the meta of a quote that no later claim can replace, as it holds more than one claim.
 SAYS_MORE = "says_more"
+
+# Stands for a derived item that the host has corrected or forgotten, so that reading its turns again after an
+# edit does not make it a second time. Its key is the item's id.
+SKIP = "skip"
 
 _KNOWN = 80
 
@@ -52,6 +58,13 @@ def fingerprint(*parts: object) -> str:
 def memory_id(turn: Record, name: object) -> str:
     """``name`` tells it from the turn's other memories. The same work always gives the same id."""
     return f"{MEMORY}-{fingerprint(turn.id, name)}"
+
+
+def skip_name(body: Mapping[str, Any]) -> list[str]:
+    """A summary is known by its layer and its access, whatever it says; any other item by its text."""
+    if body.get("type") == "summary" and "content" in body:
+        return [next(iter(body.get("tags", ())), ""), fingerprint(json.dumps(body.get("access")))]
+    return ["", fingerprint(body.get("content") or body.get("summary"))]
 
 
 def event_draft(record: Record, happening: "Happening", access: Access, tag: str) -> Draft:
@@ -90,10 +103,17 @@ class Batch:
         known = [each for each in found if each.is_current(self.path.head.at) and covers(each.access, access)]
         return sorted(known, key=lambda each: (-each.importance, each.content))
 
-    def add_fact(self, text: str, turn: Record, since: int, access: Access, **fields: Any) -> Memory:
+    def add_fact(self, text: str, turn: Record, since: int, access: Access, **fields: Any) -> Memory | None:
+        """What the turn holds already stays as it is now: a person may have changed or forgotten it."""
+        if id := self._drawn.get((turn.depth, text)) or self.skipped(turn, {"content": text}):
+            return self.memory(id)
         self.report.count("beliefs" if fields.get("type") == "belief" else "facts")
         fields["meta"] = {"read": fingerprint(text), **fields["meta"]}
         return self.add((text, access), turn, since, content=text, access=access, **fields)
+
+    def skipped(self, turn: Record, body: Mapping[str, Any]) -> str | None:
+        """The id of the corrected or forgotten item that this would make again."""
+        return self._skips.get((turn.depth, *skip_name(body)))
 
     def supersede(self, old: Memory, since: int, new: Memory, turn: Record) -> None:
         """``since`` is the depth of the first source of either."""
@@ -104,7 +124,7 @@ class Batch:
         """Each with the depth of its first source. A message that has an event gets no second one."""
         taken = {item.depth for item in self.anchored(EVENT) if item.since is not None} if found else ()
         for record, since, happening in found:
-            if record.depth not in taken:
+            if record.depth not in taken and not self.skipped(record, {"summary": happening.summary}):
                 self.drafts.append(replace(event_draft(record, happening, access, "extracted"), since=since))
                 self.report.count("events")
 
@@ -124,3 +144,14 @@ class Batch:
     def write(self, memory: Memory, turn: Record, since: int) -> None:
         self._memories[memory.id] = memory
         self.drafts.append(Draft(MEMORY, memory.id, to_body(memory), turn, since))
+
+    @cached_property
+    def _drawn(self) -> dict[tuple[int, str], str]:
+        found = (item for item in self.anchored(MEMORY) if item.body and item.since is not None)
+        return {(item.depth, item.body["content"]): item.key for item in found}
+
+    @cached_property
+    def _skips(self) -> dict[tuple[object, ...], str]:
+        # A chapter is closed by the scene after it.
+        found = map(items.Item.of, items.rows_on(self.path, SKIP, floor=self.since - 1))
+        return {(item.depth, *item.body): item.key for item in found}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..._access import Access
+from ..._access import GLOBAL, Access
 from ..._story import Record
 from ..entry import Memory
 from ..rules.quotes import WORTH_KEEPING, importance
@@ -40,6 +40,9 @@ def add_summary(
     batch: Batch, tag: str, last: Record, since: int, summary: str | list[Line], access: Access
 ) -> str:
     """Of lines, the weightiest that fit are kept, each with its weight and the id of its quote."""
+    known_as = {"content": "", "type": "summary", "tags": [tag]}
+    if id := batch.skipped(last, known_as if access == GLOBAL else {**known_as, "access": access.to_json()}):
+        return id
     meta = {}
     if not isinstance(summary, str):
         lines = _weightiest(summary, batch, _BYTES[tag])

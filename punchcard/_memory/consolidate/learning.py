@@ -9,7 +9,7 @@ from ..._access import Access
 from ..._base.json import decode
 from ..._story import Draft, Record
 from ..._story.sql.items import newest_versions
-from ..entry import MEMORY, QUOTE, Memory, Relation
+from ..entry import QUOTE, Memory, Relation
 from ..graph import ALIAS
 from ..rules.claim import Claim, contradicts
 from ..rules.cues import subjects_in
@@ -87,7 +87,6 @@ class Learner:
         self._batch = batch
         self._scene = scene
         self._slots: dict[str, list[_Held]] = {}
-        self._anchored: dict[tuple[int, str], str] | None = None
         self._subjects: dict[str, frozenset[str]] = {}
 
     def quote(self, strands: Sequence[Strand]) -> dict[Access, list[tuple[Quote, Memory]]]:
@@ -128,7 +127,7 @@ class Learner:
         ]
         entities, relations, about = annotate(quote.text, quote.claims, strand.cast)
         is_belief = len(quote.claims) == len(quote.sentences) and not claims
-        memory = self._add(
+        memory = self._batch.add_fact(
             quote.text,
             turn,
             since,
@@ -177,19 +176,10 @@ class Learner:
                 if not self._holder(claim.slot, claim.value, strand.access):
                     links = {"entities": (claim.subject,), "relations": (Relation(*claim[:3]),), "meta": {}}
                     rank = importance(WORTH_KEEPING)
-                    if memory := self._add(
+                    if memory := self._batch.add_fact(
                         claim.text, turn, turn.depth, strand.access, importance=rank, **links
                     ):
                         self._hold(claim.slot, _Held(memory.id, claim.value, turn.depth), turn)
-
-    def _add(self, text: str, turn: Record, since: int, access: Access, **fields: Any) -> Memory | None:
-        """What the turn holds already stays as it is now: a person may have changed or forgotten it."""
-        if self._anchored is None:
-            found = (item for item in self._batch.anchored(MEMORY) if item.body and item.since is not None)
-            self._anchored = {(item.depth, item.body["content"]): item.key for item in found}
-        if id := self._anchored.get((turn.depth, text)):
-            return self._batch.memory(id)
-        return self._batch.add_fact(text, turn, since, access, **fields)
 
     def _rivals(self, slot: str) -> list[tuple[_Held, Memory]]:
         return [(held, memory) for held in self._slot(fingerprint(slot)) if (memory := self._standing(held))]

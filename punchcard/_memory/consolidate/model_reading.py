@@ -140,8 +140,9 @@ class ModelReading:
             importance=max([_IMPORTANCE[rating - 1], *map(above, ended)]),
             meta={REPLACED: [old.id for old in replaced]} if replaced else {},
         )
-        for old in replaced:
-            _replace(self._batch, old.id, memory, self._scene.records[sources[-1].line].depth)
+        if memory is not None:
+            for old in replaced:
+                _replace(self._batch, old.id, memory, self._scene.records[sources[-1].line].depth)
 
     def _introduce(self, entity: Named, strand: Strand, messages: Sequence[Said]) -> bool:
         """False if the messages do not hold its names."""
@@ -175,7 +176,7 @@ class ModelReading:
         is_belief: bool = False,
         importance: float = _IMPORTANCE[2],
         meta: dict[str, Any] | None = None,
-    ) -> Memory:
+    ) -> Memory | None:
         if same := next((each for each in self._batch.known(strand.access) if each.content == text), None):
             return same
         entities, relations, about = annotate(text, claims, strand.cast)

@@ -3,13 +3,14 @@
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from ..._access import Access
 from ..._story import Draft, Item, Record, Setup, Timeline, TurnPath, items, writing
 from ..repository import ARCHIVE, first_unarchived
 from ..rules.summary import reflect
-from .batch import Batch, fingerprint
+from .batch import SKIP, Batch, fingerprint
 from .layers import add_scene, add_summary, is_quoted, quoted_lines
 from .learning import Learner
 from .llm_tasks import LlmTasks
@@ -127,13 +128,20 @@ def _scene_end(path: TurnPath, progress: Progress, buffer: int) -> tuple[Record,
     """Where the next scene ends, and its marker if an edit copied it here whole."""
     end = _depth_of_message(path, progress.shown + buffer, progress.depth)
     reach = _depth_of_message(path, progress.shown + 2 * buffer, end)
-    ahead = list(items.rows_on(path, SCENE, max(reach, end + 2 * buffer), floor=progress.depth + 1))
-    for row in reversed(ahead):
+    ahead = partial(items.rows_on, path, depth=max(reach, end + 2 * buffer), floor=progress.depth + 1)
+    # A scene whose summary the host has changed is read again within the same bounds.
+    skips = [
+        row
+        for row in ahead(SKIP)
+        if Item.of(row).body[0] in ("scene", "reflection")
+        and path.record_at(row.depth).totals.shown > progress.shown
+    ]
+    for row in sorted([*ahead(SCENE), *skips], key=lambda row: (row.depth, row.kind != SCENE, row.seq)):
         start = row.since or 0
         if start <= progress.depth:
             continue
         if path.record_at(start - 1).totals.shown == progress.shown:
-            return path.record_at(row.depth), Item.of(row)
+            return path.record_at(row.depth), Item.of(row) if row.kind == SCENE else None
         return path.record_at(min(end, start - 1)), None
     return path.record_at(end), None
 
