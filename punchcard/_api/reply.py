@@ -16,6 +16,7 @@ from .._llm import ModelClient
 from .._render import Effects, Prompt, read_receipt
 from .._story import Record, Timeline, Viewpoint
 from .._story.record import Turn, to_turn
+from .._story.timeline import following
 from .._story.writer import outside_the_lock
 from .._turn.commit import NARRATOR_NAME, check_continued, check_message, check_speaker, committing
 from .._turn.engine import Engine
@@ -186,6 +187,7 @@ class Reply:
         return self._incoming
 
     @cached_property
+    @following
     def _start(self) -> _Start:
         timeline, options = self._timeline, self._options
         head, asked = timeline.head(), dict(options.render)

@@ -15,7 +15,7 @@ from .._llm import LLM, ChatFunction
 from .._memory import Memories
 from .._memory.repository import TENANT_SESSION
 from .._render import TokenizerSource
-from .._story import Timeline
+from .._story import ReplacedError, Timeline
 from .._story.audit import Audit, audit
 from .._story.sql import idempotency, keys, sessions
 from .._story.sql.keys import KeyRow
@@ -26,6 +26,7 @@ from .._story.writer import outside_the_lock
 from .._turn.chats import import_chat
 from .._turn.creation import Cards, Lorebooks, Note, SetupChange, User, greet, new_story, tenant_timeline
 from .._turn.engine import Engine
+from .._turn.erase import erase_entry, erase_stories, finish_erasing
 from .._turn.files import FileSource, Progress
 from .._turn.retell import retell
 from .._turn.save_import import import_save
@@ -70,6 +71,7 @@ def open(
         scripts=scripts,
         script_imports=script_imports,
     )
+    finish_erasing(engine)
     return Runtime(engine, DEFAULT_TENANT)
 
 
@@ -207,7 +209,7 @@ class Runtime:
         check_page(cursor, limit)
         rows = sessions.of_tenant(self._engine.db, self._tenant, after=cursor or 0, limit=limit + 1)
         found = [self._session(row) for row in rows[:limit] if row.id != TENANT_SESSION]
-        return Page(found, rows[limit - 1].number if rows[limit:] else None)
+        return Page(found, rows[limit - 1].original if rows[limit:] else None)
 
     def write_once(
         self, key: str | None, request: bytes, write: Callable[[], tuple[bytes, str | None]]
@@ -240,20 +242,20 @@ class Runtime:
     def delete_session(self, id: str) -> None:
         """Erase a story for good, with the assets that no other uses."""
         row = self._find(id)
-        # First, so that a crash leaves no index without its story; and after, in case a search began one.
-        # Inside a transaction, as in the server, both wait: the indexer may be waiting for the store.
-        db, erase_index = self._engine.db, partial(self._engine.search.erase, row)
-        db.after_commit(erase_index)
-        sessions.erase(db, row)
-        db.after_commit(erase_index)
+        erase_stories(self._engine, self._tenant, id)
         self._engine.consolidator.forget(row.number)
         self._engine.store.forget(row.number)
+
+    def erase(self) -> None:
+        """Erase every story, memory, variable and upload of this tenant for good. Its API keys stay."""
+        erase_stories(self._engine, self._tenant, None)
 
     @property
     def memory(self) -> Memories:
         """The memories that belong to no session. Every session of the tenant reads them; none rolls back."""
         engine = self._engine
-        return Memories(engine.search, tenant_timeline(engine, self._tenant), engine.consolidator)
+        timeline = tenant_timeline(engine, self._tenant)
+        return Memories(engine.search, timeline, engine.consolidator, partial(erase_entry, engine))
 
     @property
     def variables(self) -> MutableMapping[str, Any]:
@@ -359,9 +361,9 @@ class Admin:
         try:
             found = audit(timeline, advance)
             if not found.damaged:
-                engine.search.erase(row)
+                engine.search.erase(row.uid)
                 engine.search.catch_up(timeline)
-        except NotFoundError:  # It was deleted meanwhile.
+        except (NotFoundError, ReplacedError):  # It was deleted or written anew meanwhile.
             return Audit()
         finally:
             engine.store.forget(row.number)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from typing import Any, Self
 
 from .._access import HOST, Access, to_access
@@ -15,9 +16,10 @@ from .._memory import Events, Memories
 from .._memory.checks import flag
 from .._memory.consolidate import Report
 from .._render import MODES, Prompt, Punchcards, TokenizerSource, read_receipt
-from .._story import Record, Setup, Step, Timeline, Viewpoint, writing
+from .._story import Follower, Record, Setup, Step, Timeline, Viewpoint, writing
 from .._story.images import get_image
 from .._story.record import Turn, to_turn
+from .._story.timeline import following
 from .._story.writer import outside_the_lock
 from .._turn.chats import export_chat
 from .._turn.commit import (
@@ -34,6 +36,7 @@ from .._turn.commit import (
 from .._turn.content import read_tools
 from .._turn.creation import Cards, Lorebooks, Note, SetupChange, User, greet_again
 from .._turn.engine import Engine
+from .._turn.erase import erase_entry, erase_turn
 from .._turn.save_export import export_save
 from .._turn.speakers import next_speaker
 from .._turn.triage import choose_rule, take_route
@@ -46,7 +49,7 @@ _log = logging.getLogger("punchcard")
 _STAYS_VISIBLE = "a continued message stays as visible as it was: leave out access= and hidden="
 
 
-class Session:
+class Session(Follower):
     """A tree of turns and a head. Get one from a ``Runtime``.
 
     Each write is one durable transaction. One that moves the head takes ``expect_head=``, and raises
@@ -54,8 +57,8 @@ class Session:
     """
 
     def __init__(self, engine: Engine, timeline: Timeline) -> None:
+        super().__init__(timeline)
         self._engine = engine
-        self._timeline = timeline
         self._may_warn_of_lost_effects = True
 
     @property
@@ -69,11 +72,12 @@ class Session:
 
     @property
     def memory(self) -> Memories:
-        return Memories(self._engine.search, self._timeline, self._engine.consolidator)
+        engine = self._engine
+        return Memories(engine.search, self._timeline, engine.consolidator, partial(erase_entry, engine))
 
     @property
     def events(self) -> Events:
-        return Events(self._timeline)
+        return Events(self._timeline, partial(erase_entry, self._engine))
 
     @property
     def tree(self) -> Tree:
@@ -207,7 +211,7 @@ class Session:
         Let an error leave the block. Do not render, search or wait for a model inside it.
         """
         with self._timeline.db.write():
-            self._timeline.lock(expect_head)
+            self._lock(expect_head)
             yield
 
     def reply(
@@ -404,6 +408,14 @@ class Session:
             self._engine.consolidator.wake(self._timeline)
             return to_turn(commit.writer.head)
 
+    def erase(self, id: int, *, expect_head: int | None = None) -> Turn:
+        """Take a message out of every branch and the store, with all that was derived from it, for good.
+
+        Its turn stays, empty, and the later ones are taken again under their own ids. Returns the head.
+        """
+        erase_turn(self._engine, self._timeline, self._record(id), expect_head)
+        return self.head
+
     def close(self) -> None:
         """End the sitting, and give back the memory that it held. The story can be played again."""
         self._engine.consolidator.wake(self._timeline, flush=True)
@@ -418,6 +430,10 @@ class Session:
 
     def __repr__(self) -> str:
         return f"<Session {self.id!r}>"
+
+    @following
+    def _lock(self, expect_head: int | None) -> None:
+        self._timeline.lock(expect_head)
 
     def _record(self, id: object) -> Record:
         if id is None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .._base.page import Page, check_page
-from .._story import Timeline
+from .._story import Follower, Step
 from .._story.everywhere import AFTER
 from .._story.record import Turn, to_turn
 from .._story.sql import turns
@@ -12,16 +12,15 @@ from ..errors import NotFoundError
 _BATCH = 2000
 
 
-class Tree:
+class Tree(Follower):
     """``session.tree``. Like ``history``, it is the host's view: nothing is filtered by access."""
-
-    def __init__(self, timeline: Timeline) -> None:
-        self._timeline = timeline
 
     def page(self, *, cursor: int | None = None, limit: int = 100) -> Page[Turn]:
         """The turns of every branch, in the order written."""
         check_page(cursor, limit)
         records = self._timeline.written_after((cursor or 0) - 1, limit + 1)
+        # Raises if an erasure has taken these rows away.
+        self._timeline.position()
         return Page(list(map(to_turn, records[:limit])), records[limit].id if records[limit:] else None)
 
     def ancestors(self, *, at: int | None = None, depth: int | None = None) -> Iterator[Turn]:
@@ -58,6 +57,8 @@ class Tree:
         step = record.step
         if record.parent is None:
             return "The story before its first message, with the initial state."
+        if step == Step(step.at):
+            return "This turn was erased."
         if step.config and "away" in step.config:
             moves = step.config["away"].items()
             return " ".join(f"{name} {'leaves' if is_away else 'enters'}." for name, is_away in moves)

@@ -3,16 +3,17 @@
 import html
 import re
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from .._access import GLOBAL, Access, narrowest, to_access
+from .._access import GLOBAL, Access, Viewer, narrowest, to_access
 from .._base.json import decode, encode
 from .._base.message import replace_names
 from .._base.page import Page, check_page
-from .._story import Draft, Record, Timeline, Viewpoint, Writer, items, writing
+from .._story import Draft, Follower, Record, Timeline, Viewpoint, Writer, items, writing
+from .._story.sql.items import versions
 from ..errors import NotFoundError, UsageError
 from . import checks
 from .entry import from_body, to_body
@@ -22,6 +23,8 @@ EVENT = "event"
 _COMMA = re.compile("[,，、;；]")
 
 Names = str | Iterable[str] | None
+# Erases the item of this kind and id.
+Eraser = Callable[[Timeline, str, str], None]
 
 _EXACT = ("type", "location", "outcome")
 _SCOPES = ("global", "shared", "private", "conditional")
@@ -173,11 +176,21 @@ def known_events(view: Viewpoint, start: items.Item | None = None) -> Iterator[E
         seen.add(row.key)
 
 
-class Events:
+def erasable(viewer: Viewer, timeline: Timeline, kind: str, id: str) -> str:
+    """The id, if the viewer may know the item's last text on any branch. It may have been forgotten."""
+    rows = versions(timeline.db, timeline.number, kind, id) if checks.is_key(id) else ()
+    body = next((decode(row.body) for row in rows if row.body is not None), None)
+    if body is None or not viewer.sees(to_access(body.get("access"))):
+        raise NotFoundError(f"there is no {kind} with the id {id!r:.80}")
+    return id
+
+
+class Events(Follower):
     """An event is anchored to the head, holds on every path through it, and never moves it."""
 
-    def __init__(self, timeline: Timeline) -> None:
-        self._timeline = timeline
+    def __init__(self, timeline: Timeline, erase: Eraser) -> None:
+        super().__init__(timeline)
+        self._erase = erase
 
     def add(
         self,
@@ -227,8 +240,12 @@ class Events:
             raise NotFoundError(f"there is no event with the id {id!r:.80}")
         return event
 
-    def forget(self, id: str, *, actor: str | None = None) -> None:
-        """Remove the event from the head on. Earlier turns, and other branches, keep it."""
+    def forget(self, id: str, *, actor: str | None = None, erase: bool = False) -> None:
+        """Remove the event from the head on. Earlier turns and other branches keep it, unless ``erase``."""
+        if checks.flag(erase, "erase"):
+            return self._erase(
+                self._timeline, EVENT, erasable(self._view(actor).viewer, self._timeline, EVENT, id)
+            )
         with writing(self._timeline) as writer:
             writer.anchor([Draft(EVENT, self.get(id, actor=actor).id, None, writer.head)])
 

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -11,7 +12,7 @@ from typing import Any
 from .._access import HOST, Access, Viewer
 from .._base.json import encode
 from .._base.page import Page, check_page
-from .._story import Draft, Record, Timeline, TurnPath, Viewpoint, Writer, writing
+from .._story import Draft, Follower, Record, Timeline, TurnPath, Viewpoint, Writer, writing
 from .._story.sql.sessions import ROOT
 from ..errors import NotFoundError, UsageError
 from . import checks, repository
@@ -19,23 +20,24 @@ from .access_log import Retrieval, log_search, retrievals
 from .consolidate import Consolidator, Report
 from .corrections import corrected
 from .entry import MEMORY, Memory, checked, decayed, to_body
-from .events import new_id
+from .events import Eraser, erasable, new_id
 from .graph import Entity, Graph, alias_drafts, describe_entity
 from .request import Hit, Request
 from .search.service import Search
 
 
-class Memories:
+class Memories(Follower):
     """Memory entries, and search over them, the events and the messages.
 
     A story's entries are anchored to its head, hold on every path through it, and never move it. A story
     also reads ``runtime.memory``. ``actor=None`` is the first card; outside a story it is the host.
     """
 
-    def __init__(self, search: Search, timeline: Timeline, consolidator: Consolidator) -> None:
+    def __init__(self, search: Search, timeline: Timeline, consolidator: Consolidator, erase: Eraser) -> None:
+        super().__init__(timeline)
         self._search = search
         self._consolidator = consolidator
-        self._timeline = timeline
+        self._erase = erase
 
     def add(
         self,
@@ -119,8 +121,18 @@ class Memories:
                 writer, replace(memory, updated_at=now, **values), self._anchor(writer, everywhere)
             )
 
-    def forget(self, id: str, *, actor: str | None = None, everywhere: bool = False) -> None:
-        """Remove the entry from the head on. Other turns and branches keep it, unless ``everywhere``."""
+    def forget(
+        self, id: str, *, actor: str | None = None, everywhere: bool = False, erase: bool = False
+    ) -> None:
+        """Remove the entry from the head on. Other turns and branches keep it, unless ``everywhere``.
+
+        ``erase`` takes every version of it out of the store for good, also one that was forgotten before.
+        """
+        if checks.flag(erase, "erase"):
+            with suppress(NotFoundError):
+                self._own(id, actor)
+            timeline = self._timeline
+            return self._erase(timeline, MEMORY, erasable(self._reader(actor)[1], timeline, MEMORY, id))
         with writing(self._timeline) as writer:
             writer.anchor([Draft(MEMORY, self._own(id, actor)[1].id, None, self._anchor(writer, everywhere))])
 
@@ -192,7 +204,7 @@ class Memories:
     def reindex(self, *, rebuild: bool = False) -> None:
         """Do now what the background would: embed, and save the index. ``rebuild`` first throws it away."""
         if rebuild:
-            self._search.erase(self._timeline.row)
+            self._search.erase(self._timeline.row.uid)
         self._search.catch_up(self._timeline)
 
     def related(self, id: str, max_hops: int = 2, *, actor: str | None = None) -> list[Memory]:

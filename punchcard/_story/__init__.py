@@ -3,14 +3,16 @@
 from .items import Draft, Item, in_force
 from .record import Record, Step, Turn
 from .snapshot import Setup, Snapshot
-from .timeline import Store, Timeline, TurnPath
+from .timeline import Follower, ReplacedError, Store, Timeline, TurnPath
 from .viewpoint import Viewpoint
 from .writer import Writer, writing
 
 __all__ = [
     "Draft",
+    "Follower",
     "Item",
     "Record",
+    "ReplacedError",
     "Setup",
     "Snapshot",
     "Step",

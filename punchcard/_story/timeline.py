@@ -9,9 +9,9 @@ changes. Its column is named ``trail``.
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import partial
+from functools import partial, wraps
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from .._access import GLOBAL, HOST, NARRATOR, Access, Conditions, Viewer
 from .._base.cache import Cache
@@ -36,6 +36,16 @@ _SNAPSHOTS_KEPT = 6
 _RECORD_OVERHEAD = 600
 _SNAPSHOT_OVERHEAD = 4096
 _LARGEST_ID = 2**31 - 1
+_MOST_TRIES = 8
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class ReplacedError(ConflictError):
+    """An erasure has put a copy of the story in the place of this timeline."""
+
+    def __init__(self, message: str = "a part of the story was erased meanwhile: render again") -> None:
+        super().__init__(message)
 
 
 class Store:
@@ -53,7 +63,15 @@ class Store:
         # Few, because each keeps its assets alive whatever the asset cache drops.
         self.setups: Cache[int, tuple[Mapping[str, Any], bytes | None, Setup]] = Cache(16)
         self.keyframes = Worker("keyframes")
+        # Told of each story that an erasure has replaced, so that this process can drop its files.
+        self.on_replaced: Callable[[SessionRow], None] = lambda row: None
+        self._replacements: Cache[int, bool] = Cache(100_000)
         self._clock = clock
+
+    def notice(self, row: SessionRow) -> None:
+        if row.number != row.original and not self._replacements.get(row.number):
+            self.db.after_commit(partial(self.on_replaced, row))
+            self.db.after_commit(lambda: self._replacements.put(row.number, True))
 
     def now(self) -> datetime:
         now = datetime.now().astimezone() if self._clock is None else self._clock()
@@ -173,13 +191,23 @@ class Timeline:
         self.global_variables = GlobalVariables(store.db, row.tenant)
         # The position that each thread read last, for the setup that it holds.
         self._last = threading.local()
+        store.notice(row)
 
     def position(self, *, lock: bool = False) -> Position:
         position = sessions.position(self.db, self.number, lock=lock)
         if position is None:
+            if self._newer_row() is not None:
+                raise ReplacedError
             raise NotFoundError(f"the session {self.row.id!r} was deleted")
         self._last.position = position
         return position
+
+    def successor(self) -> "Timeline | None":
+        """The story as it is now, if an erasure has replaced this timeline."""
+        if (row := self._newer_row()) is None:
+            return None
+        self.store.forget(self.number)
+        return Timeline(self.store, row)
 
     def lock(self, expect_head: int | None) -> Position:
         """Become the session's only writer until the open transaction ends."""
@@ -320,6 +348,10 @@ class Timeline:
                 counts[access] = counts.get(access, 0) + length
         return counts
 
+    def _newer_row(self) -> SessionRow | None:
+        row = sessions.find(self.db, self.row.tenant, self.row.id)
+        return row if row and row.original == self.row.original and row.number != self.number else None
+
     def _write_keyframe(self, id: int, snapshot: Snapshot) -> None:
         turns.put_keyframe(self.db, self.number, id, compress(snapshot.to_bytes()))
 
@@ -350,3 +382,51 @@ class Timeline:
 
     def _adopt(self, row: TurnRow) -> Record:
         return self.remember(self._peek(row), row)
+
+
+def following(method: F) -> F:
+    """For a method of an object with a ``_timeline``: begin again if an erasure has replaced that."""
+
+    @wraps(method)
+    def follow(self: Any, /, *arguments: Any, **options: Any) -> Any:
+        # An iterator could not be read a second time.
+        options = {name: list(each) if isinstance(each, Iterator) else each for name, each in options.items()}
+        for tries_left in reversed(range(_MOST_TRIES)):
+            timeline = self._timeline
+            try:
+                return method(self, *arguments, **options)
+            except ConflictError as error:
+                successor = timeline.successor()
+                # It may be another story that was replaced, such as the one with the tenant's memories.
+                is_safe = isinstance(error, ReplacedError) and not timeline.db.is_writing
+                if not (tries_left and (successor or is_safe)):
+                    raise
+                self._timeline = successor or timeline
+        raise AssertionError("the last try returns or raises")
+
+    return cast(F, follow)
+
+
+class Follower:
+    """A handle on a story that outlives erasures: each of its public methods is ``following``.
+
+    Each thread moves on by itself, so that no call mixes the turns of one timeline with another's caches.
+    """
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._first, self._of_thread = timeline, threading.local()
+
+    def __init_subclass__(cls) -> None:
+        for name, member in list(vars(cls).items()):
+            if isinstance(member, property) and member.fget and not name.startswith("_"):
+                setattr(cls, name, member.getter(following(member.fget)))
+            elif callable(member) and not name.startswith("_"):
+                setattr(cls, name, following(member))
+
+    @property
+    def _timeline(self) -> Timeline:
+        return getattr(self._of_thread, "timeline", self._first)
+
+    @_timeline.setter
+    def _timeline(self, timeline: Timeline) -> None:
+        self._of_thread.timeline = timeline

@@ -129,6 +129,10 @@ class Commit:
             self._record_elements(record, reply)
         return record
 
+    def replay(self, parent: Record, step: Step, origin: int | None) -> Record:
+        """Take a step again under its own id, in a copy of the story that is given its items apart."""
+        return self._take(parent, step, origin, forgiving=True)[0]
+
     def answer(self, step: Step, effects: Effects) -> Record:
         """Add ``step`` as the reply to the prompt that had these effects."""
         head = self.writer.head

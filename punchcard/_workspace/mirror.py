@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import datetime
+from functools import partial
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from .._story import Draft, writing
 from .._story.sql.variables import GlobalVariables
 from .._turn.creation import tenant_timeline
 from .._turn.engine import Engine
+from .._turn.erase import erase_entry
 from .files import METADATA, File, read_files
 from .notes import Note, read_notes
 from .sync import reconcile
@@ -81,7 +83,9 @@ class Mirror:
         self._checksums = GlobalVariables(engine.db, DEFAULT_TENANT)
         self._notes: dict[str, dict[str, Note]] = {}
         self._entries: list[Memory] | None = None
-        self.memory = Memories(engine.search, self._timeline, engine.consolidator)
+        self.memory = Memories(
+            engine.search, self._timeline, engine.consolidator, partial(erase_entry, engine)
+        )
         self.now = engine.store.now()
         self.files: dict[str, File] = {}
 

@@ -11,6 +11,7 @@ import typer
 
 from ..errors import PunchcardError
 from .authoring import diff, explain, lint, test
+from .erase import erase
 from .exchange import export, import_
 from .memory import mcp, memory
 from .play import play
@@ -44,6 +45,7 @@ app.add_typer(memory, name="memory")
 app.command()(mcp)
 app.command()(check)
 app.command()(backup)
+app.add_typer(erase, name="erase")
 
 
 def _print_version(wanted: bool) -> None:

@@ -16,7 +16,7 @@ from ..._base.cache import Cache
 from ..._base.worker import Worker
 from ..._lang.jinja import Source
 from ..._llm import LLM, ChatFunction
-from ..._story import Draft, Record, Store, Timeline, writing
+from ..._story import Draft, Record, ReplacedError, Store, Timeline, writing
 from ..._story.sql.sessions import release_lease, take_lease
 from ...errors import NotFoundError, UsageError
 from .. import repository
@@ -164,9 +164,9 @@ class Consolidator:
         run = partial(self._scheduled, timeline)
         job = partial(self._worker.submit, (timeline.number, "schedule"), run)
         if every is None:
-            self._schedule.cancel(timeline.number)
+            self._schedule.cancel(timeline.row.original)
         else:
-            self._schedule.start(timeline.number, every, job)
+            self._schedule.start(timeline.row.original, every, job)
 
     def forget(self, session: int) -> None:
         self._unreported.drop(lambda number: number == session)
@@ -183,7 +183,8 @@ class Consolidator:
         from .story import StoryConsolidation
 
         report = Report()
-        with suppress(_Abandoned, NotFoundError):
+        with suppress(_Abandoned, NotFoundError, ReplacedError):
+            timeline = timeline.successor() or timeline
             head = timeline.head()
             if not timeline.setup(head).preset.memory.consolidate:
                 return
@@ -202,11 +203,12 @@ class Consolidator:
             self.wake(timeline, flush=flush)
 
     def _scheduled(self, timeline: Timeline) -> None:
+        timeline = timeline.successor() or timeline
         try:
-            with suppress(_Abandoned), self._session_lock(timeline):
+            with suppress(_Abandoned, ReplacedError), self._session_lock(timeline):
                 self._keep(timeline, self._consolidate(timeline, self._yield_or_cancel))
         except NotFoundError:
-            self._schedule.cancel(timeline.number)
+            self._schedule.cancel(timeline.row.original)
 
     def _consolidate(self, timeline: Timeline, yield_or_cancel: Callable[[], None]) -> Report:
         from ..rules.names import Cast

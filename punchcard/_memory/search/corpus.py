@@ -112,6 +112,7 @@ class Embedding:
     def __init__(self, timeline: Timeline, embedder: Embedder, model: str) -> None:
         self._embedder = embedder
         self._model = model
+        self._timeline = timeline
         self._where = (timeline.db, timeline.number, model)
         self._queries: Cache[str, Array] = Cache(_QUERIES_KEPT)
 
@@ -142,6 +143,7 @@ class Embedding:
             id, begin, end = columns[["id", "begin", "end"]][place].item()
             passage = get(id)
             if passage is None:
+                self._timeline.position()
                 raise StoreError("the session was deleted while it was being indexed")
             return passage.text[begin:end]
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._access import Viewer
 from ..._base.cache import Cache, cached_property
-from ..._story import Timeline, TurnPath
+from ..._story import ReplacedError, Timeline, TurnPath
 from ...errors import NotFoundError
 from ..models import Embedder
 from .corpus import SCAN_ROWS, Corpus, Embedding
@@ -120,7 +120,7 @@ class Index:
 
     def upkeep(self, stopping: Event) -> None:
         """In small steps, between which searches go on."""
-        with suppress(NotFoundError):
+        with suppress(NotFoundError, ReplacedError):
             for corpus in self._corpora:
                 if corpus.tail >= SCAN_ROWS:
                     self._commit(corpus)
@@ -181,12 +181,12 @@ class Index:
 
     @contextmanager
     def _writing_files(self) -> Iterator[bool]:
-        """Another process may delete the session meanwhile, and none of its words may stay behind."""
+        """Another process may erase in the session meanwhile, and none of its words may stay behind."""
         with self._writing:
             yield not self.is_retired
             try:
                 self._timeline.position()
-            except NotFoundError:
+            except (NotFoundError, ReplacedError):
                 if self._folder is not None:
                     shutil.rmtree(self._folder, ignore_errors=True)
                 raise

@@ -18,6 +18,7 @@ from ..._base.cache import Cache
 from ..._base.worker import Worker
 from ..._story import Store, Timeline, TurnPath
 from ..._story.sql import Database, sessions
+from ..._story.sql.erasures import UID_PREFIX
 from ..._story.sql.sessions import SessionRow
 from ...limits import MB
 from .. import repository
@@ -44,6 +45,7 @@ class Search:
         self._open: WeakValueDictionary[str, Index] = WeakValueDictionary()
         self._lock = Lock()
         self._next_sweep = time.monotonic()
+        store.on_replaced = self._erase_earlier
 
     def run(self, path: TurnPath, viewer: Viewer, request: Request) -> list[Hit]:
         """Never call this inside a transaction: the index must see only what was committed."""
@@ -90,21 +92,21 @@ class Search:
     def rebuild(self, timeline: Timeline) -> None:
         """Make the session's index files again, if it has any. Its stored vectors stay."""
         if self._folder is not None and (self._folder / timeline.row.uid).exists():
-            self.erase(timeline.row)
+            self.erase(timeline.row.uid)
             self.catch_up(timeline)
 
     def release(self, row: SessionRow) -> None:
         """Give back the memory that a session's index holds."""
         self._recent.drop(lambda uid: uid == row.uid)
 
-    def erase(self, row: SessionRow) -> None:
+    def erase(self, uid: str) -> None:
         with self._lock:
-            index = self._open.pop(row.uid, None)
-        self.release(row)
+            index = self._open.pop(uid, None)
+        self._recent.drop(lambda each: each == uid)
         if index is not None:
             index.retire()
         if self._folder is not None:
-            shutil.rmtree(self._folder / row.uid, ignore_errors=True)
+            shutil.rmtree(self._folder / uid, ignore_errors=True)
 
     def close(self) -> None:
         self._worker.close()
@@ -141,6 +143,16 @@ class Search:
         index = self._open.get(uid)
         if index is not None:
             index.upkeep(self._worker.stopping)
+
+    def _erase_earlier(self, row: SessionRow) -> None:
+        """The indexes that this story had before another server erased a part of it."""
+        prefix = row.uid[:UID_PREFIX]
+        with self._lock:
+            uids = {uid for uid in self._open if uid.startswith(prefix)}
+        if self._folder is not None:
+            uids.update(folder.name for folder in self._folder.glob(f"{prefix}*"))
+        for uid in uids - {row.uid}:
+            self.erase(uid)
 
     def _sweep(self) -> None:
         """Remove the indexes of sessions that another server deleted, or that a crash left behind."""

@@ -83,7 +83,7 @@ _ADVISORY_LOCK = Statement(select(func.pg_advisory_xact_lock(func.hashtext(bindp
 @dataclass
 class _Transaction:
     connection: Any
-    after_commit: list[Callable[[], None]] = field(default_factory=list)
+    after_commit: list[Callable[[], object]] = field(default_factory=list)
     before_rollback: list[Callable[[], None]] = field(default_factory=list)
     # After a failed statement the database may have rolled back by itself, so nothing more may be run.
     failure: StoreError | None = None
@@ -171,7 +171,7 @@ class Database:
         if not self.is_sqlite:
             self.read(_ADVISORY_LOCK, name=name)
 
-    def after_commit(self, callback: Callable[[], None]) -> None:
+    def after_commit(self, callback: Callable[[], object]) -> None:
         if self._current.transaction is None:
             callback()
         else:

@@ -13,7 +13,6 @@ from sqlalchemy.pool import StaticPool
 from ...errors import StoreError, UsageError
 from .database import Database, reason
 from .schema import REVISIONS, VERSION_TABLE, metadata
-from .scrub import scrub
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _BUSY_SECONDS = 30
@@ -35,9 +34,7 @@ def open_database(store: str | os.PathLike[str] | None) -> Database:
             engine = _sqlite_engine(path, name)
         try:
             _bring_up_to_date(engine, name)
-            db = Database(engine, name=name, path=path)
-            scrub(db)
-            return db
+            return Database(engine, name=name, path=path)
         except BaseException:
             engine.dispose()
             raise

@@ -33,10 +33,23 @@ sessions = Table(
     Column("remember", Text),
     # The part of the setup that holds on every branch. It is read with the head, so it is never stale.
     Column("everywhere", LargeBinary),
+    # An erasure gives the story a new number. This is the one that it was made with.
+    Column("original", Integer),
     Index("sessions_by_id", "tenant", "id", unique=True),
     Index("sessions_by_remember", "tenant", "remember"),
     # Caches are keyed by number, so none may be used twice.
     sqlite_autoincrement=True,
+)
+
+# The numbers whose rows are to be cleared: at once, or for a copy being made, if it is not renewed in time.
+erasures = Table(
+    "erasures",
+    metadata,
+    _key("number", Integer, autoincrement=False),
+    _required("tenant", Text),
+    _required("uid", Text),
+    _required("original", Integer),
+    _required("until", Double),
 )
 
 turns = Table(

@@ -5,21 +5,21 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Double, bindparam, delete, exists, func, literal_column, select, update
+from sqlalchemy import Double, bindparam, delete, func, literal_column, select, update
 
 from ...errors import ConflictError
 from .database import Database, Statement, matching, upsert
-from .schema import asset_uses, assets, leases, metadata, ranks, sessions
-from .scrub import scrub_after_commit
+from .schema import leases, ranks, sessions
 
 ROOT = 0
 
 _c = sessions.c
-_ROWS = select(_c.number, _c.tenant, _c.id, _c.uid, _c.seed, _c.remember)
+ORIGINAL = func.coalesce(_c.original, _c.number)
+_ROWS = select(_c.number, _c.tenant, _c.id, _c.uid, _c.seed, _c.remember, ORIGINAL)
 _FIND = Statement(_ROWS.where(matching(_c.tenant, _c.id)))
 _LIST = Statement(
-    _ROWS.where(matching(_c.tenant), _c.number > bindparam("after"))
-    .order_by(_c.number)
+    _ROWS.where(matching(_c.tenant), bindparam("after") < ORIGINAL)
+    .order_by(ORIGINAL)
     .limit(bindparam("limit"))
 )
 _EVERY = Statement(_ROWS.order_by(_c.number))
@@ -39,7 +39,7 @@ _FIND_WITH_POSITION = Statement(_WITH_POSITION.where(matching(_c.tenant, _c.id))
 _WEIGHTIEST = select(func.max(ranks.c.weight)).where(ranks.c.session == _c.number).scalar_subquery()
 _SHARING = Statement(
     _WITH_POSITION.where(matching(_c.tenant, _c.remember), _c.number != bindparam("session"))
-    .order_by(_WEIGHTIEST.desc().nulls_last(), _c.number.desc())
+    .order_by(_WEIGHTIEST.desc().nulls_last(), ORIGINAL.desc())
     .limit(bindparam("limit"))
 )
 _SET_EVERYWHERE = Statement(
@@ -50,17 +50,6 @@ _MOVE = Statement(
     update(sessions)
     .where(_c.number == bindparam("session"))
     .values(head=bindparam("to"), last_turn=bindparam("turn"), last_item=bindparam("item"))
-)
-_USES = Statement(select(asset_uses.c.digest).where(matching(asset_uses.c.session)))
-_DROP_UNUSED_ASSET = Statement(
-    delete(assets).where(
-        matching(assets.c.tenant, assets.c.digest),
-        ~exists().where(
-            matching(asset_uses.c.digest),
-            asset_uses.c.session == _c.number,
-            matching(_c.tenant),
-        ),
-    )
 )
 _TAKE_LEASE = upsert(
     leases,
@@ -77,6 +66,8 @@ class SessionRow(NamedTuple):
     uid: str
     seed: str
     remember: str | None
+    # The number that it was made with. An erasure gives it a new one, and a new uid.
+    original: int
 
 
 class Position(NamedTuple):
@@ -92,7 +83,7 @@ def create(db: Database, tenant: str, id: str, seed: str, remember: str | None) 
         created = db.read(_CREATE, tenant=tenant, id=id, uid=uid, seed=seed, remember=remember)
     if not created:
         raise ConflictError(f"there is already a session with the id {id!r}")
-    return SessionRow(created[0][0], tenant, id, uid, seed, remember)
+    return SessionRow(created[0][0], tenant, id, uid, seed, remember, created[0][0])
 
 
 def find(db: Database, tenant: str, id: str) -> SessionRow | None:
@@ -149,18 +140,3 @@ def take_lease(db: Database, session: int, job: str, holder: str, seconds: float
 
 def release_lease(db: Database, session: int, job: str, holder: str) -> None:
     db.run(_RELEASE, session=session, job=job, holder=holder)
-
-
-def erase(db: Database, row: SessionRow) -> None:
-    """Remove the session from every table, with the assets that only it used."""
-    with db.write():
-        position(db, row.number, lock=True)
-        db.lock(f"assets of {row.tenant}")
-        used = db.read(_USES, session=row.number)
-        db.run(delete(sessions).where(_c.number == row.number))
-        for table in metadata.tables.values():
-            if "session" in table.c:
-                db.run(delete(table).where(table.c.session == row.number))
-        for (digest,) in used:
-            db.run(_DROP_UNUSED_ASSET, tenant=row.tenant, digest=digest)
-        scrub_after_commit(db)

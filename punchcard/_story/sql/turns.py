@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Integer, LargeBinary, bindparam, delete, insert, literal, select
 
-from .database import Database, Statement, matching
+from .database import Database, Statement, insert_if_new, matching
 from .schema import keyframes, sessions, turns
 
 _c = turns.c
@@ -20,6 +20,7 @@ _CHILDREN = Statement(_LATER.where(matching(_c.parent)))
 _ONE_KEYFRAME = matching(keyframes.c.session, keyframes.c.turn)
 _KEYFRAME = Statement(select(keyframes.c.body).where(_ONE_KEYFRAME))
 _DROP_KEYFRAME = Statement(delete(keyframes).where(_ONE_KEYFRAME))
+_ADD_KEYFRAME = insert_if_new(keyframes)
 # Selecting from sessions keeps a late keyframe of a deleted session out of the store.
 _PUT_KEYFRAME = Statement(
     insert(keyframes).from_select(
@@ -85,6 +86,11 @@ def ancestor_indexes(db: Database, session: int, ids: Sequence[int]) -> dict[int
 def keyframe(db: Database, session: int, turn: int) -> bytes | None:
     rows = db.read(_KEYFRAME, session=session, turn=turn)
     return rows[0][0] if rows else None
+
+
+def add_keyframe(db: Database, session: int, turn: int, body: bytes) -> None:
+    """For a copy that is not a session yet."""
+    db.run(_ADD_KEYFRAME, session=session, turn=turn, body=body)
 
 
 def put_keyframe(db: Database, session: int, turn: int, body: bytes) -> None:

@@ -6,12 +6,12 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy import Table, insert, select, text, tuple_
+from sqlalchemy import Table, insert, select, text, tuple_, update
 
 from ...errors import StoreError
 from .database import Database, Statement, reason
 from .opening import open_database
-from .schema import metadata
+from .schema import erasures, metadata
 
 _PAGE = 500
 
@@ -61,6 +61,8 @@ def _copy_rows(db: Database, target: Path) -> None:
         db.run(text("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"))
         for table in metadata.sorted_tables:
             _copy_table(table, db, copy)
+        # No erasure goes on in the copy, so the first to open it clears what one had begun.
+        copy.run(update(erasures).values(until=0))
 
 
 def _copy_table(table: Table, source: Database, copy: Database) -> None:

@@ -1,6 +1,6 @@
 """The REST API: each route is a call or two of the library."""
 
-from . import assets, events, health, memories, prompts, replies, sessions, turns
+from . import assets, erasure, events, health, memories, prompts, replies, sessions, turns
 
 ROUTERS = (
     health.router,
@@ -10,6 +10,7 @@ ROUTERS = (
     prompts.router,
     replies.router,
     events.router,
+    erasure.router,
     memories.of_session,
     memories.of_tenant,
 )

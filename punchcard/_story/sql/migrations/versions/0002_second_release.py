@@ -1,5 +1,7 @@
 """Memory entries are ranked for the sheet, and a session has a shared key and a setup for every branch.
 
+An erasure gives a session a new number, and notes the old one until its rows are cleared.
+
 Turns may also hold pictures, tool calls and reasoning marks, which an older release would misread.
 """
 
@@ -23,6 +25,16 @@ _RANK = sa.text("INSERT INTO ranks VALUES (:session, :weight, :origin, :seq, :ke
 def upgrade() -> None:
     op.add_column("sessions", sa.Column("remember", sa.Text(), nullable=True))
     op.add_column("sessions", sa.Column("everywhere", sa.LargeBinary(), nullable=True))
+    op.add_column("sessions", sa.Column("original", sa.Integer(), nullable=True))
+    op.create_table(
+        "erasures",
+        sa.Column("number", sa.Integer(), nullable=False, autoincrement=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("uid", sa.Text(), nullable=False),
+        sa.Column("original", sa.Integer(), nullable=False),
+        sa.Column("until", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("number"),
+    )
     op.create_index("sessions_by_remember", "sessions", ["tenant", "remember"])
     op.create_table(
         "ranks",
