@@ -14,6 +14,8 @@ _context.set_forkserver_preload(
         "punchcard._memory.search.index",
         "punchcard._memory.consolidate.phases",
         "punchcard._memory.consolidate.story",
+        "punchcard._memory.sieve",
+        "tests.reliability.warm",
     ]
 )
 _PATIENCE_SECONDS = 240

@@ -1,9 +1,26 @@
 """Looks at a store without Punchcard."""
 
+import subprocess
+import sys
 from contextlib import contextmanager
 
 from sqlalchemy import create_engine, inspect
 from sqlalchemy.pool import NullPool
+
+_DUMP = """
+import os, sys
+for given in sys.argv[1:]:
+    below = (os.path.join(folder, name) for folder, _, names in os.walk(given) for name in names)
+    for path in filter(os.path.isfile, [given, *below]):
+        sys.stdout.buffer.write(open(path, "rb").read())
+"""
+
+
+def bytes_in(*paths):
+    """Read by another process: closing a store's file here would drop the locks that SQLite has on it."""
+    return subprocess.run(
+        [sys.executable, "-I", "-S", "-c", _DUMP, *paths], capture_output=True, check=True
+    ).stdout
 
 
 @contextmanager

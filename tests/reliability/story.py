@@ -32,7 +32,7 @@ def index_early():
     corpus.SCAN_ROWS = index.SCAN_ROWS = 4
 
 
-def assert_whole(session, acknowledged):
+def assert_whole(session, acknowledged, render=True):
     history = [(turn.id, turn.text) for turn in session.history()]
     assert set(acknowledged) <= set(history), "an acknowledged turn was lost"
     assert [id for id, _ in history] == list(range(1, len(history) + 1))
@@ -41,7 +41,8 @@ def assert_whole(session, acknowledged):
     assert state.spent == state.earned == len(events) == len(history), "half a turn appeared"
     for id, text in history[:1] + history[-1:]:
         assert id in [hit.turn_id for hit in session.memory.search(text.split()[3])]
-    session.render(budget=20_000)
+    if render:
+        session.render(budget=20_000)
 
 
 def assert_check_passes(store):

@@ -2,8 +2,6 @@
 
 import logging
 import sqlite3
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -22,21 +20,10 @@ from punchcard._story.sql import scrub
 from punchcard.cli.app import app
 from tests.reliability import raw, story
 from tests.reliability.children import Child, in_child
+from tests.reliability.raw import bytes_in
 from tests.server.serving import serving
 
 WORDS = ["quokka", "narwhal", "axolotl", "pangolin", "tapir", "okapi"]
-_DUMP = """
-import pathlib, sys
-for path in pathlib.Path(sys.argv[1]).rglob("*"):
-    sys.stdout.buffer.write(path.read_bytes() if path.is_file() else b"")
-"""
-
-
-def bytes_in(folder):
-    """Read by another process: closing a store's file here would drop the locks that SQLite has on it."""
-    return subprocess.run(
-        [sys.executable, "-I", "-S", "-c", _DUMP, folder], capture_output=True, check=True
-    ).stdout
 
 
 def tell(runtime, word):
