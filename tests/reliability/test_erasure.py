@@ -84,6 +84,32 @@ def test_no_text_of_a_deleted_story_stays_in_the_store_its_log_or_the_index(stor
     in_child(with_cache_in, tmp_path, delete_in_turn, store)
 
 
+def test_the_copies_that_sqlite_leaves_in_its_pages_are_zeroed(tmp_path, monkeypatch):
+    rng, file = Random(2), tmp_path / "story.db"
+    preset = {"extends": "roleplay", "memory": {"consolidate": False}}
+    with story.open_store(file) as runtime:
+        sessions = {
+            word: runtime.create_session({"name": "A"}, id=str(n), preset=preset)
+            for n, word in enumerate(WORDS)
+        }
+        with sessions["quokka"].transaction():
+            for word in (rng.choice(WORDS) for _ in range(1500)):
+                sessions[word].append("user", f"{word} " * rng.choice([1, 5, 20, 40, 80, 150]))
+        with monkeypatch.context() as patch:
+            patch.setattr(scrub, "_zero_unused", lambda *arguments: None)
+            for word in WORDS[:4]:
+                runtime.delete_session(sessions[word].id)
+        assert [word for word in WORDS[:4] if word.encode() in bytes_in(tmp_path)], "secure_delete was enough"
+        runtime.delete_session(runtime.create_session({"name": "A"}).id)
+        # This writes pages that the store's connection had cached with the copies in them.
+        kept = [turn.text for turn in sessions["okapi"].history()]
+        runtime.delete_session(sessions["tapir"].id)
+        assert not [word for word in WORDS[:5] if word.encode() in bytes_in(tmp_path)]
+    with story.open_store(file) as runtime:
+        assert [turn.text for turn in runtime.session("5").history()] == kept
+        assert not any(audit.damaged for audit in runtime.admin.check().values())
+
+
 def delete_and_hang(pipe, file):
     scrub._clear = lambda path: (pipe.send("committed"), pipe.recv())
     runtime = story.open_store(file)

@@ -169,7 +169,7 @@ def confide_and_erase(pipe, store, round):
         session = runtime.session("story") if runtime.sessions() else story.begin(runtime)
         for number in itertools.count():
             word = f"quince{round}x{number}z"
-            text = f"A {word}. <Event>{word}</Event><Remember>{word}</Remember> _.add('lamps.lamp 0', 1);//{word}"
+            text = f"<Event>{word}</Event><Remember>{word}</Remember> _.add('lamps.lamp 0', 1);//{word}"
             with session.transaction():
                 secret = session.append("assistant", text)
                 session.edit(secret.id, f"Hush. {text}")
