@@ -1,5 +1,6 @@
 """What is erased leaves none of its text behind, in any process."""
 
+import json
 import logging
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -308,6 +309,35 @@ def test_the_results_of_an_erased_call_go_with_it(runtime):
     session.erase(2)
     assert texts_of(session) == ["Look.", "Look.", "", "One tapir."]
     assert "tapir" in str(session.render(budget=9000).to_openai())
+
+
+def test_a_turn_with_no_message_is_erased_like_one(runtime):
+    session = story.begin(runtime)
+    patched = session.patch({"character.scenario": "A quokka sleeps."})
+    applied = session.apply([{"op": "add", "path": "/pet", "value": "quokka"}], force=True)
+    session.append("user", "Go on.")
+    for turn in (patched, applied, applied):
+        session.erase(turn.id)
+    assert b"quokka" not in session.export_save() and "Go on." in session.render(budget=9000).text
+
+
+def test_an_imported_chat_loses_the_text_from_its_own_fields_too(runtime):
+    lines = [
+        {"user_name": "Kai", "character_name": "Mara", "chat_metadata": {}},
+        {"name": "Kai", "is_user": True, "mes": SECRET, "extra": {"display_text": SECRET}},
+        {
+            "name": "Mara",
+            "mes": "Oh.",
+            "swipes": ["Oh.", "Ah."],
+            "extra": {"memory": "Kai has a quokka.", "model": "m"},
+        },
+    ]
+    session = runtime.import_chat("\n".join(map(json.dumps, lines)).encode(), story.CARD)
+    assert session.export_save().count(b"quokka") >= 3
+    session.erase(next(session.history()).id)
+    assert b"quokka" not in session.export_save() + session.export_chat()
+    [_, reply] = map(json.loads, session.export_chat().splitlines())
+    assert (reply["swipes"], reply["extra"]["model"]) == (["Oh.", "Ah."], "m")
 
 
 def test_corrections_that_owe_nothing_to_the_erased_message_stay(runtime):
