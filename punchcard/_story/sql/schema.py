@@ -39,11 +39,24 @@ sessions = Table(
     Column("cards", LargeBinary),
     # Microseconds since 1970, by the machine's clock, when a turn was last added or the head moved.
     _required("updated_at", BigInteger, server_default="0"),
+    # An erasure gives the story a new number. This is the one that it was made with.
+    Column("original", Integer),
     Index("sessions_by_play", "tenant", "updated_at", "number"),
     Index("sessions_by_id", "tenant", "id", unique=True),
     Index("sessions_by_remember", "tenant", "remember"),
     # Caches are keyed by number, so none may be used twice.
     sqlite_autoincrement=True,
+)
+
+# The numbers whose rows are to be cleared: at once, or for a copy being made, if it is not renewed in time.
+erasures = Table(
+    "erasures",
+    metadata,
+    _key("number", Integer, autoincrement=False),
+    _required("tenant", Text),
+    _required("uid", Text),
+    _required("original", Integer),
+    _required("until", Double),
 )
 
 turns = Table(

@@ -1,6 +1,18 @@
 """The REST API: each route is a call or two of the library."""
 
-from . import assets, consolidation, events, health, memories, prompts, replies, sessions, turns, variables
+from . import (
+    assets,
+    consolidation,
+    erasure,
+    events,
+    health,
+    memories,
+    prompts,
+    replies,
+    sessions,
+    turns,
+    variables,
+)
 
 ROUTERS = (
     health.router,
@@ -13,6 +25,7 @@ ROUTERS = (
     events.router,
     consolidation.router,
     variables.router,
+    erasure.router,
     memories.of_session,
     memories.of_tenant,
 )

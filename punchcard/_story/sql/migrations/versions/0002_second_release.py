@@ -1,6 +1,8 @@
 """Memory entries are ranked for the sheet, and a session has a shared key and a setup for every branch.
 
 A session also has the host's metadata, and the time when it was last played.
+
+An erasure gives a session a new number, and notes the old one until its rows are cleared.
 Turns may also hold pictures, tool calls and reasoning marks, which an older release would misread.
 """
 
@@ -31,6 +33,16 @@ _PLAYED = sa.text("UPDATE sessions SET updated_at = :at WHERE number = :number")
 def upgrade() -> None:
     op.add_column("sessions", sa.Column("remember", sa.Text(), nullable=True))
     op.add_column("sessions", sa.Column("everywhere", sa.LargeBinary(), nullable=True))
+    op.add_column("sessions", sa.Column("original", sa.Integer(), nullable=True))
+    op.create_table(
+        "erasures",
+        sa.Column("number", sa.Integer(), nullable=False, autoincrement=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("uid", sa.Text(), nullable=False),
+        sa.Column("original", sa.Integer(), nullable=False),
+        sa.Column("until", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("number"),
+    )
     op.create_index("sessions_by_remember", "sessions", ["tenant", "remember"])
     _add_listing()
     op.create_table(
