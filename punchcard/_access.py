@@ -1,18 +1,20 @@
 """Who may know what."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Final
 
-from ._base.meter import Meter
+from ._base.meter import ConditionAllowance
 from ._lang.jinja import check_expression, evaluate
-from .errors import PunchcardError, UsageError
+from .errors import LimitError, PunchcardError, UsageError
 
 # A NUL keeps these apart from the name of any card or user.
 NARRATOR: Final = "\0narrator"
 HOST: Final = "\0host"
 
 _SCOPES = ("global", "shared", "private", "conditional")
+_PAST_A_LIMIT = "access conditions ran past the limit {}, so what they guard stays hidden"
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,18 +82,24 @@ def to_access(value: object) -> Access:
 class Conditions:
     """The unfiltered state of one turn, as conditions see it. Each is evaluated once."""
 
-    def __init__(self, names: Callable[[str], Mapping[str, object]], meter: Callable[[], Meter]) -> None:
+    def __init__(self, names: Callable[[str], Mapping[str, object]], allowance: ConditionAllowance) -> None:
         self._names = names
-        self._meter = meter
+        self._allowance = allowance
+        self.warnings: list[str] = []
         self._verdicts: dict[tuple[str, str], bool] = {}
 
     def holds(self, condition: str, actor: str) -> bool:
         key = (condition, actor)
         if key not in self._verdicts:
             try:
-                self._verdicts[key] = evaluate(condition, self._names(actor), self._meter())
-            except PunchcardError:
+                names = self._names(actor)
+                with self._allowance.running() as meter:
+                    self._verdicts[key] = evaluate(condition, names, meter)
+            except PunchcardError as error:
                 self._verdicts[key] = False
+                if isinstance(error, LimitError) and not self.warnings:
+                    self.warnings.append(_PAST_A_LIMIT.format(error.limit or "of a template"))
+                    logging.getLogger("punchcard").warning("%s", *self.warnings)
         return self._verdicts[key]
 
 

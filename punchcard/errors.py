@@ -13,6 +13,7 @@ PunchcardError
 └── UsageError      an argument is wrong, or an extra is not installed
 """
 
+import copy
 import copyreg
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -41,6 +42,13 @@ class StateError(PunchcardError):
     def __init__(self, cause: str, *, code: str = "invalid_state", path: str = "") -> None:
         super().__init__(f"{path}: {cause} ({code})" if path else f"{cause} ({code})")
         self.cause, self.code, self.path = cause, code, path
+
+    def _restated(self, path: str, *, cause: str = "", code: str = "") -> "StateError":
+        """The same error, of the same class, at another place."""
+        error = copy.copy(self)
+        error.cause, error.code, error.path = cause or self.cause, code or self.code, path
+        error.args = StateError(error.cause, code=error.code, path=path).args
+        return error
 
 
 class TemplateError(PunchcardError):

@@ -1,6 +1,7 @@
 """Every stated limit."""
 
 from dataclasses import dataclass, fields
+from math import inf
 
 from .errors import LimitError, UsageError
 
@@ -20,6 +21,7 @@ class Limits:
     reply_commands: int = 1_000
     state_nodes: int = 100_000
     state_depth: int = 64
+    state_bytes: int = 16 * MB
     render_seconds: float = 2.0
     render_bytes: int = 16 * MB
     template_bytes: int = MB
@@ -29,8 +31,8 @@ class Limits:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if type(value) not in (int, float) or not value >= 0:
-                raise UsageError(f"limits: {field.name} must be a number, 0 or more, not {value!r:.40}")
+            if type(value) not in (int, float) or not (0 <= value < 1e300 or value == inf):
+                raise UsageError(f"limits: {field.name} must be a number, 0 or more")
 
     def check(self, limit: str, amount: float, what: str) -> None:
         """Raise a ``LimitError`` about ``what`` if ``amount`` is past the field named ``limit``."""

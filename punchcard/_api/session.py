@@ -164,7 +164,7 @@ class Session:
             options=options and plain_json(options, "options"),
             seed=seed,
             prefill="" if prefill is None else check_text(prefill, engine.limits),
-            tools=() if tools is None else read_tools(tools),
+            tools=() if tools is None else read_tools(tools, engine.limits),
             tokenizer=tokenizer,
         )
         return engine.renderer.render(inputs)

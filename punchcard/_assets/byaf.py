@@ -30,7 +30,7 @@ def read_byaf(read: Callable[[str], Fields | None], file: str, warnings: list[st
     if paths[1:]:
         warnings.append(f"characters: only the first of {len(paths):,} was read")
     scenarios = []
-    for path in _paths(manifest.get("scenarios")):
+    for path in dict.fromkeys(_paths(manifest.get("scenarios"))):
         if (scenario := read(path)) is None:
             warnings.append(f"{path[:200]}: is named in {MANIFEST}, but is not in the archive")
         else:

@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from ..errors import AssetError
 from ..limits import Limits
 from .card.fields import read_depth, read_role
-from .dates import parse_date
+from .dates import parse_date, write_date
 from .files import decode_text, describe, encode_json, parse_json, read_bytes, unwrap_text
 
 _HEADER_KEYS = ("chat_metadata", "user_name", "character_name", "character_names")
@@ -305,7 +305,5 @@ def _details(swipe: Swipe, role: str) -> dict[str, Any]:
     extra = extra if isinstance(extra, dict) else {}
     details = {**swipe.rest, "extra": {"type": "narrator", **extra} if role == "system" else extra}
     if swipe.at is not None:
-        details["send_date"] = (
-            swipe.at.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        )
+        details["send_date"] = write_date(swipe.at)
     return details

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ..errors import AssetError, PunchcardError
-from ..limits import Limits
+from ..errors import AssetError, LimitError, PunchcardError
+from ..limits import MB, Limits
 from . import png
 from .byaf import MANIFEST, read_byaf
 from .files import Document, open_file, parse_document, read_bytes
@@ -31,6 +31,20 @@ _KEYWORDS = ("ccv3", "chara")
 _CONTAINER = re.compile(rb"\x89PNG|PK[\x03\x05\x07]|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|\0...ftyp", re.DOTALL)
 _CHAT_LINE = re.compile(rb'.{0,3}\{[^\n]*"(?:chat_metadata|user_name|mes)"[^\n]*\}\s*\n\s*\{')
 _NO_CARD = "is a picture with no card in it: sites and editors often strip the card, so download the original"
+_DIRECTORY_BYTES = 8 * MB
+
+
+class _Archive:
+    """A stream for ``zipfile``, which reads the directory in one piece and makes an object of each name."""
+
+    def __init__(self, stream: BinaryIO, file: str) -> None:
+        self._stream, self._file, self.is_listed = stream, file, False
+        self.seek, self.tell, self.seekable = stream.seek, stream.tell, stream.seekable
+
+    def read(self, size: int = -1) -> bytes:
+        if not self.is_listed and size > _DIRECTORY_BYTES:
+            raise LimitError(f"{self._file}: its list of files is past {_DIRECTORY_BYTES:,} bytes")
+        return self._stream.read(size)
 
 
 def _from_archive(stream: BinaryIO, file: str, limits: Limits) -> Document:
@@ -55,7 +69,8 @@ def _from_archive(stream: BinaryIO, file: str, limits: Limits) -> Document:
         return read(members[name], name) if name in members else None
 
     try:
-        with zipfile.ZipFile(stream) as archive:
+        with zipfile.ZipFile(source := _Archive(stream, file)) as archive:
+            source.is_listed = True
             members = {member.filename.replace("\\", "/"): member for member in archive.infolist()}
             if MANIFEST in members and not any(name.lower().endswith("card.json") for name in members):
                 kind = "Backyard"

@@ -26,6 +26,12 @@ def parse_date(value: object) -> datetime | None:
     return None
 
 
+def write_date(moment: datetime) -> str:
+    """As JavaScript prints it. An old story may hold a time that UTC lacks, which gives the nearest."""
+    moment = min(max(moment, datetime.min.replace(tzinfo=UTC)), datetime.max.replace(tzinfo=UTC))
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 def _from_stamp(stamp: float) -> datetime:
     return _EPOCH + timedelta(milliseconds=stamp if stamp >= _FIRST_MILLISECOND_STAMP else stamp * 1000)
 

@@ -13,11 +13,12 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from ..errors import AssetError
+from ..errors import AssetError, LimitError
 from ..limits import Limits
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _TEXT_KINDS = (b"tEXt", b"zTXt", b"iTXt")
+_MOST_CHUNKS = 200_000
 _KEYWORD_BYTES = 80
 
 
@@ -78,7 +79,7 @@ def with_texts(picture: bytes, texts: Mapping[str, bytes], file: str) -> bytes:
 
 def _chunks(stream: BinaryIO) -> Iterator[Chunk]:
     position = len(SIGNATURE)
-    while True:
+    for _ in range(_MOST_CHUNKS):
         stream.seek(position)
         head = stream.read(8 + _KEYWORD_BYTES)
         kind = head[4:8]
@@ -88,6 +89,7 @@ def _chunks(stream: BinaryIO) -> Iterator[Chunk]:
         keyword = head[8 : 8 + length].partition(b"\0")[0] if kind in _TEXT_KINDS else b""
         yield Chunk(kind, position + 8, length, keyword.decode("latin-1").lower())
         position += length + 12
+    raise LimitError(f"a PNG may have at most {_MOST_CHUNKS:,} chunks")
 
 
 def _unpack(kind: bytes, body: bytes, most: int) -> bytes:

@@ -4,6 +4,7 @@ import json
 import re
 import zlib
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any, NoReturn, Self
 
 from ..errors import StoreError, UsageError
@@ -91,6 +92,16 @@ def _as_plain(value: object) -> object:
         if isinstance(value, kind):
             return kind(value)
     raise TypeError(f"it holds a {type(value).__name__}")
+
+
+def checked_time(value: datetime, what: str) -> datetime:
+    """A time with no zone is taken as UTC, so that it means the same on every machine."""
+    value = value if value.utcoffset() is not None else value.replace(tzinfo=UTC)
+    try:
+        value.astimezone(UTC)
+    except OverflowError:
+        raise UsageError(f"{what}: give a time that lies in the years 1 to 9999 in UTC") from None
+    return value
 
 
 def compress(body: bytes) -> bytes:

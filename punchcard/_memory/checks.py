@@ -1,8 +1,9 @@
 """Checks on what a caller gives for a memory, an event or a search."""
 
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 
+from .._base.json import checked_time
 from ..errors import UsageError
 
 
@@ -59,7 +60,7 @@ def time(value: object, name: str) -> datetime | None:
         return None
     if not isinstance(value, datetime):
         raise UsageError(f"{name}: give a datetime, not {_described(value)}")
-    return value if value.utcoffset() is not None else value.replace(tzinfo=UTC)
+    return checked_time(value, name)
 
 
 def folded(names: Iterable[str]) -> set[str]:

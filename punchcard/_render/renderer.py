@@ -184,7 +184,7 @@ def _freeze(done: Pass, fitted: Fit) -> Prompt:
         ]
     layout = inputs.preset.layout and expanded_layout(inputs.preset.layout, done.texts)
     memories, accesses = done.memories.outcome(slots)
-    warnings = [*log.warnings, *done.lore.warnings()]
+    warnings = [*log.warnings, *done.lore.warnings(), *done.inputs.view.viewer.state.warnings]
     if log.scripts and done.texts.javascript.activated:
         warnings.append("activewi had no effect, as it was called outside the lore scan")
     if log.unknown_macros:

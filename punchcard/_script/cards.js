@@ -210,18 +210,39 @@ function check({ state }) {
   run.loose ??= run.schemas
     .map((each) => (typeof each === "function" ? each() : each))
     .map((each) => (each instanceof z.ZodObject ? z.looseObject(each.shape) : each));
+  const issues = [];
   for (const schema of run.loose) {
-    let parsed;
-    try {
-      parsed = schema.safeParse(state);
-    } catch (error) {
-      if (isOutOfMemory(error)) throw error;
-      return { issues: [describe(error)] };
-    }
-    if (!parsed.success) return { issues: parsed.error.issues.map((each) => `/${each.path.join("/")}: ${each.message}`) };
-    state = { ...state, ...parsed.data };
+    const parsed = parseWith(schema, state);
+    issues.push(...(parsed.issues ?? []));
+    state = { ...state, ...(parsed.issues ? soundParts(schema, state) : parsed.data) };
   }
-  return { state };
+  return { state, issues };
+}
+
+function parseWith(schema, value) {
+  try {
+    const { data, error } = globalThis.z.safeParse(schema, value);
+    return { data, issues: error?.issues.map((each) => `/${each.path.join("/")}: ${each.message}`) };
+  } catch (error) {
+    if (isOutOfMemory(error)) throw error;
+    return { issues: [describe(error)] };
+  }
+}
+
+// zod gives nothing for a value with one fault. This parses its members one by one, and keeps the faulty.
+function soundParts(schema, value) {
+  const { type, innerType, shape, valueType, element, in: first, out } = schema._zod.def;
+  const member = (inner, each) => {
+    const { data, issues } = parseWith(inner, each);
+    return issues ? soundParts(inner, each) : data;
+  };
+  if (innerType) return soundParts(innerType, value);
+  if (type === "pipe") return soundParts(first._zod.def.type === "transform" ? out : first, value);
+  if (type === "array" && Array.isArray(value)) return value.map((each) => member(element, each));
+  if (!_.isPlainObject(value)) return value;
+  if (type === "record") return _.mapValues(value, (each) => member(valueType, each));
+  if (type === "object") return { ...value, ..._.mapValues(shape, (inner, key) => member(inner, value[key])) };
+  return value;
 }
 
 async function hook({ event, state, given }) {

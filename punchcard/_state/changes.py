@@ -1,11 +1,13 @@
 """One turn's writes so far: to the tree, to the patches and to the Change Log."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
+from .._base.meter import write_meter
 from .locate import Location
-from .nodes import Merged, Node, check_size, count_nodes, display, export
-from .projection import Branch, branch_at, count_patched
+from .nodes import Merged, Node, StateLimitError, check_size, display, export, size_of
+from .projection import Branch, branch_at, size_of_patches
 from .tree import (
     ABSENT,
     META,
@@ -13,17 +15,22 @@ from .tree import (
     Change,
     CopyOnWrite,
     Key,
+    Mark,
     Meta,
     Outcome,
     Rejection,
     Scope,
+    Size,
     StoryData,
     Visible,
+    bytes_of,
     is_long,
     pointer,
 )
 
-_Mark = tuple[tuple[dict[str, Any], int], tuple[dict[str, Any], int], int, int]
+_Mark = tuple[Mark, Mark, int, Size, int]
+# Copying and removing by turns keeps the state small, but not its logs.
+_LOGS_PER_STATE = 4
 
 
 class WriteSet:
@@ -31,15 +38,15 @@ class WriteSet:
 
     def __init__(self, data: StoryData, scope: Scope) -> None:
         self._data, self._limits = data, scope.limits
-        self._growth = 0
+        self._growth, self._changed_bytes = Size(), 0
         self.changes: list[Change] = []
         self.tree, self.patches = CopyOnWrite(data.tree), CopyOnWrite(data.patches)
 
     def mark(self) -> _Mark:
-        return self.tree.mark(), self.patches.mark(), len(self.changes), self._growth
+        return self.tree.mark(), self.patches.mark(), len(self.changes), self._growth, self._changed_bytes
 
     def restore(self, mark: _Mark) -> None:
-        tree, patches, changes, self._growth = mark
+        tree, patches, changes, self._growth, self._changed_bytes = mark
         self.tree.restore(tree)
         self.patches.restore(patches)
         del self.changes[changes:]
@@ -59,22 +66,38 @@ class WriteSet:
         reason: str = "",
         visible: Visible | None = None,
     ) -> None:
+        self._check_room()
         op = "add" if old is None else "remove" if new is None else "replace"
         values = old and display(old, visible), new and display(new, visible)
         self.changes.append(Change(op, pointer(keys), *values, reason))
+        self._changed_bytes += bytes_of([self.changes[-1].path, reason, *values])
 
-    def grow(self, nodes: int) -> None:
-        self._growth += nodes
-        if nodes <= 0:
+    def grow(self, by: Size) -> None:
+        """A state that is past a limit already may still change, as long as it does not grow in that way."""
+        self._growth += by
+        if by.nodes <= 0 and by.bytes <= 0:
             return
         size = self._data.size
         if size is None:
-            size = count_nodes(Merged(self._data.tree)) + count_patched(self._data.patches)
+            with meter.paused() if (meter := write_meter()) else nullcontext():
+                size = size_of(Merged(self._data.tree)) + size_of_patches(self._data.patches)
             object.__setattr__(self._data, "size", size)
-        check_size(self._limits, nodes=size + self._growth)
+        total = size + self._growth
+        check_size(
+            self._limits,
+            nodes=total.nodes if by.nodes > 0 and total.nodes > size.nodes else 0,
+            bytes=total.bytes if by.bytes > 0 and total.bytes > size.bytes else 0,
+        )
+
+    def _check_room(self) -> None:
+        """Asked before a change, so that the first of a write always has room, whatever it removes."""
+        most = _LOGS_PER_STATE * self._limits.state_bytes
+        if self._changed_bytes + self.tree.logged_bytes + self.patches.logged_bytes > most:
+            raise StateLimitError(f"one write may log at most {most:,} bytes of changes", "state_bytes")
 
     def store(self, location: Location, node: Any) -> None:
         """Put a stored node into the state tree. An empty spot in a list is a gap."""
+        self._check_room()
         if location.parent is None:
             self.tree.write("replace", (), node)
             return
@@ -88,6 +111,7 @@ class WriteSet:
 
     def store_meta(self, location: Location, meta: Meta) -> None:
         """Set an object's ``$meta`` without logging its members again."""
+        self._check_room()
         self.tree.write("add", (*self._own(location)[0], META), meta)
 
     def discard(self, location: Location) -> None:
@@ -111,7 +135,10 @@ class WriteSet:
 
     def patch(self, keys: Sequence[Key], branch: Branch) -> None:
         """Add a patch, which discards those at and below its path."""
-        self.grow(count_patched(branch) - count_patched(branch_at(self.patches.document, keys)))
+        self._check_room()
+        self.grow(
+            size_of_patches(branch, keys) - size_of_patches(branch_at(self.patches.document, keys), keys)
+        )
         path: list[str] = []
         found, rest = self.patches.document, [str(key) for key in keys]
         while len(rest) > 1 and rest[0] in found.get("below", ()):
@@ -141,7 +168,7 @@ class WriteSet:
         branch = branch_at(self.patches.document, keys)
         if not branch:
             return
-        self.grow(-count_patched(branch))
+        self.grow(Size() - size_of_patches(branch, keys))
         path = [step for key in keys for step in ("below", str(key))]
         for depth in reversed(range(len(keys))):
             parent = branch_at(self.patches.document, keys[:depth])

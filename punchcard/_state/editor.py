@@ -1,15 +1,17 @@
 """The writes that every op and command comes down to: put, remove and move."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from .._base.meter import check_write_time
 from ..errors import StateError
 from .builder import Builder, WriteOrigin, add_numbers, add_to_date, invalid, is_number, read_number
 from .changes import WriteSet
 from .locate import Location, PathResolver, in_any_case
-from .nodes import Merged, Node, Plain, count_nodes, export, same_value
+from .nodes import Merged, Node, Plain, export, same_value, size_of
 from .projection import over_card
 from .tree import (
     ABSENT,
@@ -17,8 +19,10 @@ from .tree import (
     Key,
     Meta,
     Scope,
+    Size,
     StoryData,
     Visible,
+    bytes_of_keys,
     is_object,
     merge,
     meta_of,
@@ -115,17 +119,19 @@ class Rules:
 
     def _changed_object(self, before: Node, after: Node, name: str, all_kept: bool) -> None:
         kept, all_kept = _passed_down(before, all_kept)
+        required = _required(before)
         for key, old in before.children():
             new, inner = after.child(key), self._inner(name, key, old)
             if new is not None:
                 self._changed(old, new, inner, kept, all_kept)
                 continue
             self._dropped(old, inner, kept, all_kept)
-            if key in before.meta.get("required", ()):
+            if key in required:
                 self._break("required", inner)
         for key, new in after.children():
             if before.child(key) is None:
-                self._check_new_key(before, key, self._inner(name, key, new))
+                if before.meta.get("extensible") is False and key not in required:
+                    self._break("not_extensible", self._inner(name, key, new))
                 self._created(new, self._inner(name, key, new))
 
     def _changed_list(self, before: Node, after: Node, name: str, all_kept: bool) -> None:
@@ -147,7 +153,7 @@ class Rules:
         if _is_locked(view) and not self._removing:
             self._break("not_updatable", name)
         if view.kind != "scalar":
-            required = view.meta.get("required", ()) if keys and not self._removing else ()
+            required = _required(view) if keys and not self._removing else ()
             for key, child in view.children():
                 inner = self._inner(name, key, child)
                 self._dropped(child, inner, *_passed_down(view, all_kept), keys=keys)
@@ -166,6 +172,10 @@ class Rules:
 
 def _name(key: Key) -> str:
     return "an item" if isinstance(key, int) else f"the key {key!r:.60}"
+
+
+def _required(view: Node) -> Collection[str]:
+    return frozenset(view.meta["required"]) if "required" in view.meta else ()
 
 
 def _is_locked(view: Node) -> bool:
@@ -204,12 +214,13 @@ class Editor:
 
     def run(self, op: Callable[..., None], *arguments: Any) -> None:
         """Run ``op(self, *arguments)``. After an error ``writes`` may hold half of them."""
+        check_write_time()
         self._rules.forget()
         self.blame("")
         try:
             op(self, *arguments)
         except StateError as error:
-            raise StateError(error.cause, code=error.code, path=error.path or self._rules.path) from None
+            raise error._restated(error.path or self._rules.path) from None
         if self.source is not WriteOrigin.FORCED:
             self._rules.verdict()
 
@@ -217,11 +228,12 @@ class Editor:
         self, location: Location, written: Any, *, carried: bool = False, reordering: bool = False
     ) -> None:
         """Write a value over what is there, or into an empty spot."""
+        check_write_time()
         captured = _is_captured(location, adding=location.view is None)
         if not captured and location.parent and location.parent.state is None:
             location = self._create_home(location)
         node, state, metas_written = self._build(location, written, carried, captured)
-        size = count_nodes(state, self.scope.limits, len(location.keys))
+        size = size_of(state, self.scope.limits, len(location.keys))
         after = state if captured else over_card(location.card, state)
         assert after is not None
         if location.view is None or not same_value(location.view, after):
@@ -232,7 +244,7 @@ class Editor:
         if captured:
             self._capture(location, after)
         else:
-            self.writes.grow(size - count_nodes(location.state))
+            self.writes.grow(size - _size_at(location))
             self.writes.store(location, node)
 
     def increment(self, locate: Callable[[], Location], amount: Any) -> None:
@@ -251,6 +263,7 @@ class Editor:
             raise StateError("the value there is not a number", code="type_mismatch")
 
     def remove(self, location: Location) -> None:
+        check_write_time()
         view, parent, key = location.found(), location.parent, location.keys[-1:]
         if parent is None:
             raise StateError("the root cannot be removed", code="invalid_op")
@@ -269,7 +282,7 @@ class Editor:
         if revealed is None or not same_value(view, revealed):
             shown = None if revealed and revealed.is_hidden(self.resolver.visible) else revealed
             self.writes.record(location.keys, view, shown, self.reason, self.resolver.visible)
-        self.writes.grow(count_nodes(default) - count_nodes(location.state))
+        self.writes.grow(_size_at(replace(location, state=default)) - size_of(location.state))
         self.writes.discard(location)
 
     def carry(self, source: list[str], source_path: str, target: list[str], path: str, *, move: bool) -> None:
@@ -343,7 +356,7 @@ class Editor:
             place = self.resolver.again(place)
             assert place.parent is not None and place.parent.state is not None
             self._rules.check_room(place)
-            self.writes.grow(count_nodes(place.parent.state.place(place.keys[-1], {})))
+            self.writes.grow(size_of(place.parent.state.place(place.keys[-1], {})) - _size_at(place))
             self.writes.store(place, {})
         return self.resolver.again(location)
 
@@ -364,6 +377,11 @@ class Editor:
         self.writes.patch(location.keys, {"delete": True})
         if parent.state is None and self.resolver.open(self.resolver.again(parent)).view is None:
             self.writes.patch(parent.keys, {"value": {}})  # It only existed for the sake of what is gone.
+
+
+def _size_at(location: Location) -> Size:
+    """A key is counted with its object, so an empty place is smaller than a node by the key too."""
+    return size_of(location.state) if location.state else Size(0, -bytes_of_keys(location.keys[-1:]))
 
 
 def _is_captured(location: Location, *, adding: bool, shifting: bool = False) -> bool:
@@ -418,6 +436,7 @@ def _bounded(stored: Any, node: Merged, of_list: Meta) -> Any:
     # A story from before these fields had a meaning may hold anything under their names.
     low, high = (bounds[field] if is_number(bounds.get(field)) else None for field in ("min", "max"))
     if isinstance(choices := bounds.get("choices"), list):
+        check_write_time()
         value = in_any_case(value, choices) if isinstance(value, str) else value
         if not any(same_value(Plain(value), Plain(choice)) for choice in choices):
             raise invalid(f"the value must be one of {json.dumps(choices, ensure_ascii=False):.300}")

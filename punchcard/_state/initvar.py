@@ -13,7 +13,7 @@ from .._lang.reply.patch_block import repair_object
 from ..errors import StateError
 from .builder import LEVELS_PER_LEVEL, Builder, WriteOrigin, invalid, json_copy, map_strings, misspelt_fields
 from .changes import WriteSet
-from .nodes import Merged, count_nodes
+from .nodes import Merged, size_of
 from .tree import META, Dialect, Scope, is_object, merge, pointer
 
 _OPENING = re.compile(r"^[ \t]*<initvar\s*>", re.IGNORECASE | re.MULTILINE)
@@ -54,9 +54,9 @@ def initial_state(
         where = "state"
         if state is not None:
             tree = merge(tree, _built(tree, state, scope, pairs))
-        count_nodes(Merged(tree), scope.limits)
+        size_of(Merged(tree), scope.limits)
     except StateError as error:
-        raise StateError(f"{where}: {error.cause}", code="invalid_state", path=error.path) from None
+        raise error._restated(error.path, cause=f"{where}: {error.cause}", code="invalid_state") from None
     return tree, warnings + _warnings(tree, list(dict.fromkeys(pairs)))
 
 
@@ -78,7 +78,7 @@ def merge_initvar(writes: WriteSet, text: str, scope: Scope, *, replacing: bool)
         for key, node in (old | given if replacing else merge(old, given)).items()
         if key not in gone
     }
-    writes.grow(count_nodes(Merged(new), scope.limits) - count_nodes(Merged(old)))
+    writes.grow(size_of(Merged(new), scope.limits) - size_of(Merged(old)))
     for key in filter(gone.__contains__, list(old)):
         writes.tree.write("remove", (key,))
     for key, node in new.items():
@@ -99,7 +99,7 @@ def _built(tree: dict[str, Any], source: object, scope: Scope, pairs: list[str])
     try:
         node = builder.root(json_copy(source, scope.limits), tree)
     except StateError as error:
-        raise StateError(error.cause, code=error.code, path=pointer(builder.current_path)) from None
+        raise error._restated(pointer(builder.current_path)) from None
     if not is_object(node):
         raise invalid("it must be a JSON object")
     pairs += builder.two_string_pairs

@@ -6,7 +6,7 @@ A node itself is unfiltered. Whatever reads one for an actor passes that actor's
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-from ..errors import StateError
+from ..errors import LimitError, StateError
 from ..limits import Limits
 from .tree import (
     ABSENT,
@@ -16,7 +16,9 @@ from .tree import (
     VALUE,
     Key,
     Meta,
+    Size,
     Visible,
+    bytes_of,
     is_object,
     merge,
     merge_meta,
@@ -25,6 +27,16 @@ from .tree import (
 )
 
 Kind = Literal["object", "list", "scalar"]
+
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+class StateLimitError(StateError, LimitError):
+    """The state would be past a limit. It has the code of the one kind, and the ``limit`` of the other."""
+
+    def __init__(self, cause: str, limit: str) -> None:
+        super().__init__(f"{cause} (limit: {limit})", code="invalid_value")
+        self.limit = limit
 
 
 class Node:
@@ -51,6 +63,14 @@ class Node:
             child = self.child(key)
             if child is not None:
                 yield key, child
+
+    def members(self) -> Iterable[tuple[Any, Any]]:
+        """As ``children``, but a scalar with no ``$meta`` may come as its bare value, which is quicker."""
+        return self.children()
+
+    def indexes_like(self, value: Any) -> Iterable[int]:
+        """Of a list: at least the items that equal ``value``, in any letter case."""
+        return self.keys()
 
     def is_hidden(self, visible: Visible | None) -> bool:
         return visible is not None and "access" in self.meta and not visible(self.meta["access"])
@@ -145,6 +165,11 @@ class Merged(Node):
                 self._chain = merge(self._outer, template) if self._outer else template
         return self._chain
 
+    @property
+    def is_flat_list(self) -> bool:
+        """Whether it is a list of scalars with no ``$meta``, which needs no node for each item."""
+        return self.kind == "list" and _SCALARS.issuperset(map(type, self.value))
+
     def own_child(self, key: Key) -> Any:
         """A list is inherited whole, so its items count as its own."""
         if isinstance(key, int):
@@ -185,8 +210,29 @@ class Merged(Node):
     def guarded(self) -> Iterable[Any]:
         if self._defaults or "access" in meta_of(self.chain):
             return self.keys()
+        if self.is_flat_list:
+            return ()
         stored = enumerate(self.value) if self.kind == "list" else self.value.items()
         return [key for key, node in stored if isinstance(node, dict) and "access" in node.get(META, ())]
+
+    def members(self) -> Iterable[tuple[Any, Any]]:
+        if self._defaults:
+            return self.children()
+        stored = enumerate(self.value) if self.kind == "list" else self.value.items()
+        return (
+            (key, own if type(own) in _SCALARS else self.place(key, own))
+            for key, own in stored
+            if key != META
+        )
+
+    def indexes_like(self, value: Any) -> Iterable[int]:
+        types = set(map(type, self.value))
+        if not types <= _SCALARS:
+            return self.keys()
+        if not isinstance(value, str):
+            return [index for index, item in enumerate(self.value) if item == value]
+        folded, items = value.casefold(), enumerate(self.value if str in types else ())
+        return [index for index, item in items if type(item) is str and item.casefold() == folded]
 
 
 def card_view(fields: Mapping[str, Any]) -> Plain:
@@ -258,29 +304,43 @@ def export(view: Node, *, descriptions: bool, over: Node | None = None) -> Any:
     return with_meta(node, meta)
 
 
-def count_nodes(view: Node | None, limits: Limits | None = None, depth: int = 0) -> int:
-    """Inherited nodes count too. With ``limits``, stops at the first sign that one is passed."""
+def size_of(view: Node | None, limits: Limits | None = None, depth: int = 0) -> Size:
+    """What is inherited counts too. With ``limits``, stops at the first sign that one is passed."""
     if view is None:
-        return 0
-    if view.kind == "scalar" and (limits is None or depth <= limits.state_depth):
-        return 1
-    count, pending = 1, [(view, depth)]
+        return Size()
+    nodes, size, pending = 1, 0, [(view, depth)]
     while pending:
         view, depth = pending.pop()
-        if view.kind != "scalar":
-            children = [(child, depth + 1) for _, child in view.children()]
-            count += len(children)
-            pending += children
+        if view.meta:
+            size += bytes_of(view.meta)
+        if view.kind == "scalar":
+            size += bytes_of(view.value)
+        elif isinstance(view, Merged) and view.is_flat_list:
+            nodes, size, depth = (
+                nodes + len(view.value),
+                size + bytes_of(view.value),
+                depth + bool(view.value),
+            )
+        else:
+            has_keys, before = view.kind == "object", nodes
+            for key, child in view.members():
+                nodes += 1
+                if has_keys:
+                    size += bytes_of(key)
+                if isinstance(child, Node):
+                    pending.append((child, depth + 1))
+                else:
+                    size += bytes_of(child)
+            depth += nodes > before
         if limits is not None:
-            check_size(limits, nodes=count, depth=depth)
-    return count
+            check_size(limits, nodes=nodes, depth=depth, bytes=size)
+    return Size(nodes, size)
 
 
-def check_size(limits: Limits, *, nodes: int = 0, depth: int = 0) -> None:
+def check_size(limits: Limits, *, nodes: int = 0, depth: int = 0, bytes: int = 0) -> None:
     if depth > limits.state_depth:
-        cause = f"the state may be at most {limits.state_depth} levels deep (limit: state_depth)"
-    elif nodes > limits.state_nodes:
-        cause = f"the state may hold at most {limits.state_nodes:,} nodes (limit: state_nodes)"
-    else:
-        return
-    raise StateError(cause, code="invalid_value")
+        raise StateLimitError(f"the state may be at most {limits.state_depth} levels deep", "state_depth")
+    if nodes > limits.state_nodes:
+        raise StateLimitError(f"the state may hold at most {limits.state_nodes:,} nodes", "state_nodes")
+    if bytes > limits.state_bytes:
+        raise StateLimitError(f"the state may hold at most {limits.state_bytes:,} bytes", "state_bytes")

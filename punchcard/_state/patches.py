@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._base.message import ROLES
+from .._base.meter import check_write_time
 from ..errors import StateError
 from .builder import invalid, json_copy
 from .changes import WriteSet
 from .locate import not_a_container, refuse_reserved
-from .nodes import Merged, Node, Plain, check_size, count_nodes, export, same_value
+from .nodes import Merged, Node, Plain, check_size, export, same_value, size_of
 from .projection import Patched, branch_at, project
 from .tree import (
     META,
@@ -37,11 +38,12 @@ def apply_patch(data: StoryData, mapping: object, scope: Scope) -> Outcome:
         try:
             _apply_entry(writes, scope, parse_path(path), value)
         except StateError as error:
-            raise StateError(error.cause, code=error.code, path=path) from None
+            raise error._restated(path) from None
     return writes.outcome()
 
 
 def _apply_entry(writes: WriteSet, scope: Scope, written: list[str], value: Any) -> None:
+    check_write_time()
     home, keys = _split(written, scope)
     refuse_reserved(keys)
     check_size(scope.limits, depth=len(written))
@@ -66,7 +68,7 @@ def _apply_entry(writes: WriteSet, scope: Scope, written: list[str], value: Any)
         if action == "$delete":
             _delete(writes, scope, home, keys)
         else:
-            count_nodes(Plain(value), scope.limits, len(home) + len(keys))
+            size_of(Plain(value), scope.limits, len(home) + len(keys))
             _check_fields(home, keys, value)
             writes.patch((*home, *keys), {"value": _keeping_access(value, before, writes, (*home, *keys))})
     after = look()
@@ -205,7 +207,7 @@ def _exchange_nodes(writes: WriteSet, old: str, new: str) -> None:
             writes.tree.write("add", ("cast",), {})
         writes.tree.write("add", ("cast", old), before["character"])
     was, now = Merged(before), Merged(writes.tree.document)
-    writes.grow(count_nodes(now) - count_nodes(was))
+    writes.grow(size_of(now) - size_of(was))
     for key in ("character", "cast"):
         if before.get(key) is not writes.tree.document.get(key):
             writes.record((key,), was.child(key), now.child(key))

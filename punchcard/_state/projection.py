@@ -8,8 +8,8 @@ the order written. A value is in stored form, because an ``access`` has to stay 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .nodes import Merged, Node, Plain, card_view, count_nodes, display
-from .tree import NO_META, NO_PATCHES, Key, Scope, StoryData, Visible, merge_meta
+from .nodes import Merged, Node, Plain, card_view, display, size_of
+from .tree import NO_META, NO_PATCHES, Key, Scope, Size, StoryData, Visible, bytes_of, merge_meta
 
 Branch = dict[str, Any]
 
@@ -21,9 +21,12 @@ def branch_at(branch: Branch, keys: Iterable[Key]) -> Branch:
     return branch
 
 
-def count_patched(branch: Branch) -> int:
-    own = count_nodes(Merged(branch["value"])) if "value" in branch else int("delete" in branch)
-    return own + sum(map(count_patched, branch.get("below", NO_META).values()))
+def size_of_patches(branch: Branch, keys: Sequence[Key] = ()) -> Size:
+    """Of those at and below the path ``keys``. Each counts with its whole path."""
+    size = size_of(Merged(branch["value"])) if "value" in branch else Size(int("delete" in branch))
+    size.bytes += sum(bytes_of(str(key)) for key in keys) if size.nodes else 0
+    below = branch.get("below", NO_META).items()
+    return sum((size_of_patches(each, (*keys, key)) for key, each in below), size)
 
 
 def project(card: Mapping[str, Any], state: Node | None, branch: Branch) -> Node:

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from .._lang.reply.literals import read_json5
 from .._lang.reply.reader import Call, ParsedReply
-from ..errors import StateError
+from ..errors import LimitError, StateError
 from .builder import WriteOrigin, invalid, is_number, json_copy
 from .editor import Editor
 from .locate import refuse_reserved
@@ -41,6 +41,9 @@ class CardScripts(Protocol):
     def check(self, state: Any) -> tuple[Any, list[str]]:
         """What the schema makes of a state, and its objections."""
 
+    def warn_of(self, issues: list[str]) -> None:
+        """The state had these faults before the command."""
+
     def emit(self, event: str, state: Any, given: list[Any]) -> tuple[Any, list[Any]]:
         """The state and the arguments as the hooks left them."""
 
@@ -51,7 +54,10 @@ def apply_script_writes(data: StoryData, writes: Sequence[Mapping[str, Any]], sc
     before = after = run.state()
     for write in writes:
         after = _written(after, write["path"], write.get("value", ABSENT))
-    run.rejected += run.adopt(before, after)
+    try:
+        run.rejected += run.adopt(before, after)
+    except LimitError as error:
+        return Outcome(data, [], [], [], [Rejection("invalid_value", "", "a script's write", str(error))])
     return run.outcome()
 
 
@@ -189,7 +195,7 @@ class _ScriptedRun(_Run):
             if new := [issue for issue in issues if issue not in old]:
                 cause = f"the card's schema refuses it: {'; '.join(new[:_MOST_ISSUES]):.600}"
                 raise StateError(cause, code="invalid_value", path=path)
-            return
+            self._scripts.warn_of(issues[:_MOST_ISSUES])
         self.adopt(state, parsed, "schema")
         fixes = changes[known + len(own) :]
         final = [self._after(change, fixes) for change in own]

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, Final, Literal
 
 import jsonpatch
@@ -31,6 +32,8 @@ NO_META: Final[Meta] = {}
 
 Key = str | int
 
+_SIZED = frozenset({str, dict, list})
+
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _DOTTED_STEP = re.compile(
     rf"""\.(?:({_QUOTED})(?=[.\[]|\Z)|([^.\[\]]+))|\[(?:\s*({_QUOTED})\s*|([^\[\]]+))\]""", re.DOTALL
@@ -41,6 +44,7 @@ _BAD_TILDE = re.compile(r"~(?![01])")
 _INDEX = re.compile(r"0|[1-9][0-9]*")
 
 Oplog = list[dict[str, Any]]
+Mark = tuple[dict[str, Any], int, int]
 
 _OPERATIONS = {
     "add": jsonpatch.AddOperation,
@@ -49,14 +53,49 @@ _OPERATIONS = {
 }
 
 
+@dataclass(slots=True)
+class Size:
+    """Of a part of the state, or of the difference between two."""
+
+    nodes: int = 0
+    bytes: int = 0
+
+    def __add__(self, other: "Size") -> "Size":
+        return Size(self.nodes + other.nodes, self.bytes + other.bytes)
+
+    def __sub__(self, other: "Size") -> "Size":
+        return Size(self.nodes - other.nodes, self.bytes - other.bytes)
+
+
+def bytes_of(value: Any) -> int:
+    """A text's in UTF-8, a long integer's digits, and 8 for any other scalar. Keys count, brackets do not."""
+    if isinstance(value, str):
+        return len(value) if value.isascii() else len(value.encode("utf-8", "surrogatepass"))
+    if isinstance(value, int):
+        return 8 if value.bit_length() < 64 else value.bit_length() * 3 // 10
+    if isinstance(value, dict):
+        return sum(map(bytes_of, value)) + sum(map(bytes_of, value.values()))
+    if not isinstance(value, list):
+        return 8
+    if len(value) < 100 or max(map(int.bit_length, filter(int.__instancecheck__, value)), default=0) > 63:
+        return sum(map(bytes_of, value))
+    # The numbers of a long list are passed over with no call for each.
+    others = list(compress(value, map(_SIZED.__contains__, map(type, value))))
+    return 8 * (len(value) - len(others)) + sum(map(bytes_of, others))
+
+
+def bytes_of_keys(keys: Sequence[Key]) -> int:
+    return sum(bytes_of(key) for key in keys if isinstance(key, str))
+
+
 @dataclass(frozen=True, slots=True)
 class StoryData:
     """The state tree in stored form, and the patches. Both are plain JSON, and neither is ever mutated."""
 
     tree: dict[str, Any]
     patches: dict[str, Any]
-    # The number of nodes, where a write has had to count them: later writes only add their difference.
-    size: int | None = field(default=None, compare=False, repr=False)
+    # Measured once after a load, when a write first needs it: later writes only add their difference.
+    size: Size | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,11 +254,12 @@ def list_index(key: str) -> int:
 class CopyOnWrite:
     """A document under change. Each container is copied once, the first time that a path crosses it."""
 
-    __slots__ = ("_copies", "document", "log")
+    __slots__ = ("_copies", "document", "log", "logged_bytes")
 
     def __init__(self, document: dict[str, Any]) -> None:
         self.document = document
         self.log: Oplog = []
+        self.logged_bytes = 0
         # Holds the copies as well as their ids, so that no id is used again.
         self._copies: dict[int, Any] = {}
 
@@ -232,6 +272,7 @@ class CopyOnWrite:
             self._release(value)
         self.run(entry, keys)
         self.log.append(entry)
+        self.logged_bytes += len(entry["path"]) + bytes_of(value)
 
     def run(self, entry: dict[str, Any], keys: Sequence[Key]) -> None:
         if not keys:
@@ -245,13 +286,13 @@ class CopyOnWrite:
         path = entry["path"]
         _OPERATIONS[entry["op"]]({**entry, "path": path[path.rindex("/") :]}).apply(parent)
 
-    def mark(self) -> tuple[dict[str, Any], int]:
+    def mark(self) -> Mark:
         """A point to ``restore``. The document as it stands will not be touched again."""
         self._copies.clear()
-        return self.document, len(self.log)
+        return self.document, len(self.log), self.logged_bytes
 
-    def restore(self, mark: tuple[dict[str, Any], int]) -> None:
-        self.document, length = mark
+    def restore(self, mark: Mark) -> None:
+        self.document, length, self.logged_bytes = mark
         del self.log[length:]
 
     def _copy(self, container: Any) -> Any:

@@ -10,12 +10,12 @@ from .._base.message import replace_names
 from .._lang.reply.literals import unreadable
 from .._lang.reply.patch_block import REPAIRED_PER_REPLY, Unreadable
 from .._lang.reply.reader import Call, ParsedReply, PatchBlock, read_block
-from ..errors import StateError
+from ..errors import LimitError, StateError
 from .builder import Builder, WriteOrigin, is_number, json_copy, map_strings, read_meta
 from .editor import Editor
 from .initvar import merge_initvar
 from .locate import Location, in_any_case, not_a_container, refuse_reserved
-from .nodes import Merged, Plain, check_size, count_nodes, display, same_value
+from .nodes import Merged, Plain, check_size, display, same_value, size_of
 from .projection import entity_node
 from .tree import (
     ABSENT,
@@ -26,8 +26,9 @@ from .tree import (
     Outcome,
     Rejection,
     Scope,
+    Size,
     StoryData,
-    is_object,
+    bytes_of,
     meta_of,
     parse_path,
     parse_pointer,
@@ -143,10 +144,12 @@ def _edit_meta(editor: Editor, name: str, location: Location, field: str, value:
         pairs = group.meta.get("pairs", next(location.inherited("pairs"), None))
         meta[field] = Builder(editor.scope, WriteOrigin.DECLARED).template(value, group.chain, pairs)
     after = placed(meta)
-    if is_object(before.meta.get("template")) or is_object(after.meta.get("template")):
-        editor.writes.grow(count_nodes(after, editor.scope.limits, len(location.keys)) - count_nodes(before))
+    if field == "template":
+        editor.writes.grow(size_of(after, editor.scope.limits, len(location.keys)) - size_of(before))
         if not same_value(before, after):
             editor.writes.record(location.keys, before, after)
+    else:
+        editor.writes.grow(Size(0, bytes_of(after.meta) - bytes_of(before.meta)))
     if after.kind == "object":
         editor.writes.store_meta(location, meta)
     else:
@@ -175,12 +178,21 @@ def apply_reply(data: StoryData, reply: ParsedReply, scope: Scope, *, greeting: 
     if not (reply.updates or (greeting and reply.initvars)):
         return Outcome(data, [], [], [], [])
     editor, rejected = Editor(data, scope, WriteOrigin.REPLY), []
-    for command in commands_of(reply, scope, greeting=greeting):
+    commands = commands_of(reply, scope, greeting=greeting)
+    for command in commands:
         try:
             run_command(editor, command, may_instruct=greeting)
         except StateError as error:
             rejected.append(command.rejection(error))
+        except LimitError as error:
+            return all_rejected(data, commands, error)
     return editor.writes.outcome(rejected)
+
+
+def all_rejected(data: StoryData, commands: list[Command], error: LimitError) -> Outcome:
+    """For a reply that ran out of time. Were the first commands kept, the machine's speed would pick them."""
+    cause = StateError(str(error), code="invalid_value")
+    return Outcome(data, [], [], [], [command.rejection(cause) for command in commands])
 
 
 def commands_of(reply: ParsedReply, scope: Scope, *, greeting: bool) -> list[Command]:
@@ -203,7 +215,7 @@ def run_command(editor: Editor, command: Command, *, may_instruct: bool, any_cas
             _keep_instructions(editor, editor.writes.changes[known:])
     except StateError as error:
         editor.writes.restore(mark)
-        if any_case or error.code != "path_not_found":
+        if editor.resolver.any_case or error.code != "path_not_found":
             raise
         run_command(editor, command, may_instruct=may_instruct, any_case=True)
 
@@ -398,17 +410,19 @@ def _remove_from(editor: Editor, location: Location, keys: list[str], wanted: An
     if view.kind == "object" or type(wanted) is int:
         editor.remove(_step(editor, location, keys, wanted))
         return
-    sought = Plain(wanted)
-    for index, item in view.children():
+    sought, alike = Plain(wanted), view.indexes_like(wanted)
+    items = [(index, item) for index in alike if (item := view.child(index))]
+    for index, item in items:
         if item.kind != sought.kind or item.is_hidden(visible):
             continue
         if same_value(item if item.kind == "scalar" else Plain(display(item, visible)), sought):
             editor.remove(editor.resolver.child(location, index))
             return
-    if editor.resolver.any_case and isinstance(wanted, str):
+    editor.resolver.any_case = True  # The path was right, so a second try would find nothing more.
+    if isinstance(wanted, str):
         texts = {
             item.value: index
-            for index, item in reversed(list(view.children()))
+            for index, item in reversed(items)
             if isinstance(item.value, str) and not item.is_hidden(visible)
         }
         if (text := in_any_case(wanted, texts)) in texts:

@@ -15,8 +15,8 @@ from typing import Any
 
 from .._access import GLOBAL, HOST, NARRATOR, Access, Conditions, Viewer
 from .._base.cache import Cache
-from .._base.json import compress, decode, expand
-from .._base.meter import Meter
+from .._base.json import checked_time, compress, decode, expand
+from .._base.meter import ConditionAllowance, Meter
 from .._base.worker import Worker
 from .._state import Lens, entity_node, expose, state_node
 from ..errors import ConflictError, NotFoundError, StoreError, UsageError
@@ -59,13 +59,13 @@ class Store:
         now = datetime.now().astimezone() if self._clock is None else self._clock()
         if not isinstance(now, datetime) or now.tzinfo is None:
             raise UsageError("clock: it must return a datetime with a time zone")
-        return now
+        return now if self._clock is None else checked_time(now, "clock")
 
     def viewer(
         self, snapshot: Snapshot, setup: Setup, actor: str, meter: Callable[[], Meter] | None = None
     ) -> Viewer:
         names = partial(_condition_names, snapshot, setup)
-        return Viewer(actor, Conditions(names, meter or partial(Meter, self.limits)))
+        return Viewer(actor, Conditions(names, ConditionAllowance(self.limits, meter)))
 
     def forget(self, session: int) -> None:
         self.records.drop(lambda key: key[0] == session)

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import astuple, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from itertools import islice
 from typing import Any
 
 from .._access import HOST, NARRATOR, to_access
 from .._base.cache import cached_property
-from .._base.json import encode, plain_json
+from .._base.json import checked_time, encode, plain_json
 from .._base.message import ROLES, Message
+from .._base.meter import WriteAllowance
 from .._lang.reply import ParsedReply
 from .._lore import check_patches
 from .._memory import log_accesses
@@ -30,6 +31,7 @@ from .._state import (
     recast,
 )
 from .._state.scripted import apply_script_writes
+from .._state.tree import bytes_of
 from .._story import Record, Setup, Step, Timeline, Viewpoint, Writer, writing
 from .._story.everywhere import Everywhere
 from .._story.images import store_images
@@ -37,7 +39,7 @@ from .._story.items import to_copy
 from .._story.record import read
 from ..errors import ConflictError, LimitError, NotFoundError, StateError, UsageError
 from ..limits import Limits
-from .content import read_parts, read_tool_calls
+from .content import read_parts, read_tool_calls, refusal_of_variables
 from .engine import Engine
 from .hooks import Hooks
 from .incoming import joined_text
@@ -106,6 +108,8 @@ class Commit:
         ``forgiving`` rejects the ops and patches that do not fit, where they would otherwise raise.
         ``correct`` is asked for forced ops once the message's own updates have run.
         """
+        if step.access.participants or step.access.owner or step.access.condition:
+            self.engine.limits.check("message_bytes", bytes_of(step.access.to_json()), "the size of access")
         if step.message is not None and step.message.images:
             step = replace(step, message=store_images(self.timeline, step.message))
         if step.message is not None and step.message.role == "assistant":
@@ -116,17 +120,19 @@ class Commit:
             )
             used = [list(pair) for pair in dict.fromkeys(pairs) if any(mark.lower() in text for mark in pair)]
             step = replace(step, marks=used or None)
-        record, reply = self._take(parent, step, origin, forgiving, correct)
-        self._record_elements(record, reply)
+        with WriteAllowance(self.engine.limits):
+            record, reply = self._take(parent, step, origin, forgiving, correct)
+            self._record_elements(record, reply)
         if step.message is not None:
             self.engine.consolidator.notice(self.timeline, record)
         return record
 
     def retake(self, parent: Record, step: Step, origin: int | None = None) -> Record:
         """Take an old step again. What was derived from its ``origin`` is copied, not made anew."""
-        record, reply = self._take(parent, step, origin, forgiving=True)
-        if origin is None:
-            self._record_elements(record, reply)
+        with WriteAllowance(self.engine.limits):
+            record, reply = self._take(parent, step, origin, forgiving=True)
+            if origin is None:
+                self._record_elements(record, reply)
         return record
 
     def answer(self, step: Step, effects: Effects) -> Record:
@@ -258,6 +264,9 @@ class Commit:
         timeline, message, reply = self.timeline, step.message, None
         before = timeline.snapshot(parent)
         data, setup, result = before.data, timeline.setup_of(before), dict[str, Any]()
+        if step.variables and (refusal := refusal_of_variables(before.variables, step, self.engine.limits)):
+            step = replace(step, variables=None)
+            _log(Outcome(data, [], [], [], [refusal]), result)
         if step.config and not {"cards", "note"}.isdisjoint(step.config):
             cards = list(timeline.setup_of(before.after(data, [step])).cards)
             data = _log(recast(data, setup.scope(setup.first), cards, new_note="note" in step.config), result)
@@ -305,10 +314,9 @@ def check_text(text: object, limits: Limits) -> str:
 
 
 def check_time(at: object) -> datetime:
-    """A time with no zone is taken as UTC, so that it means the same on every machine."""
     if not isinstance(at, datetime):
         raise UsageError(f"at: give a datetime, not {type(at).__name__}")
-    return at if at.utcoffset() is not None else at.replace(tzinfo=UTC)
+    return checked_time(at, "at")
 
 
 def check_name(name: object, what: str) -> str:
@@ -413,9 +421,11 @@ def run_patch(data: StoryData, patch: Mapping[str, Any], scope: Scope, setup: Se
     if scope.speaker not in (*setup.cards, setup.user, NARRATOR, HOST):
         # Only in a copy, after the turn that brought the card in was deleted. It must not go to another card.
         raise StateError(f"{scope.speaker} is not in the story", code="invalid_path")
+    is_lore = isinstance(patch, Mapping) and any(isinstance(k, str) and k.startswith("lore") for k in patch)
+    books = setup.lorebooks if is_lore else None  # Loaded before the write's clock starts.
     outcome = apply_patch(data, patch, scope)
-    if any(key.startswith("lore") for key in patch):
-        check_patches(setup.lorebooks, lore_patches(outcome.data))
+    if books is not None:
+        check_patches(books, lore_patches(outcome.data))
     return outcome
 
 

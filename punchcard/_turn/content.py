@@ -1,4 +1,4 @@
-"""Pictures and tool calls, as the providers' SDKs write them."""
+"""What comes with a message: pictures and tool calls, as the providers' SDKs write them, and variables."""
 
 import base64
 import binascii
@@ -13,6 +13,9 @@ from typing import Any
 
 from .._base.json import plain_json
 from .._base.message import Image, ToolCall
+from .._state import Rejection
+from .._state.tree import bytes_of
+from .._story import Step
 from ..errors import UsageError
 from ..limits import Limits
 
@@ -29,6 +32,7 @@ def as_mapping(value: Any) -> Any:
 
 def read_parts(parts: Sequence[object], limits: Limits) -> tuple[str, tuple[Image, ...]]:
     """The texts, a line apart, and the pictures."""
+    limits.check("reply_commands", len(parts), "the number of parts in the message")
     texts, images = [], []
     for index, part in enumerate(parts):
         fields = part if isinstance(part, Mapping) else {}
@@ -46,7 +50,7 @@ def read_parts(parts: Sequence[object], limits: Limits) -> tuple[str, tuple[Imag
 def read_image(given: object, limits: Limits, place: str) -> Image:
     fields = given if isinstance(given, Mapping) else {"url": given}
     url, detail = fields.get("url"), fields.get("detail")
-    if not isinstance(detail, str | None):
+    if not isinstance(detail, str | None) or len(detail or "") > 100:
         raise UsageError(f"{place}.detail: give text, such as 'low'")
     if isinstance(url, str) and _WEB_URL.fullmatch(url):
         return Image(url, _MOST_TOKENS, detail)
@@ -104,8 +108,9 @@ def _object(value: object) -> Mapping[str, Any]:
     return value if isinstance(value, Mapping) else {}
 
 
-def read_tools(given: object) -> tuple[dict[str, Any], ...]:
+def read_tools(given: object, limits: Limits) -> tuple[dict[str, Any], ...]:
     tools = plain_json(given, "tools")
+    limits.check("message_bytes", bytes_of(tools), "the size of the tools")
     if not isinstance(tools, list):
         raise UsageError("tools: give a list")
     for index, tool in enumerate(tools):
@@ -117,3 +122,14 @@ def read_tools(given: object) -> tuple[dict[str, Any], ...]:
                 f'tools.{index}: give {{"type": "function", "function": {{"name": …, "parameters": …}}}}'
             )
     return tuple(tools)
+
+
+def refusal_of_variables(known: Mapping[str, Any], step: Step, limits: Limits) -> Rejection | None:
+    """If the step's variables would make the story's, all together, grow past their limit."""
+    given = step.variables or {}
+    replaced = {name: known[name] for name in (*given, *(step.unset or ())) if name in known}
+    growth = bytes_of(dict(given)) - bytes_of(replaced)
+    if growth <= 0 or bytes_of(dict(known)) + growth <= limits.state_bytes:
+        return None
+    cause = f"a story's variables may hold at most {limits.state_bytes:,} bytes (limit: state_bytes)"
+    return Rejection("invalid_value", "", "the variables that its prompt set", cause)

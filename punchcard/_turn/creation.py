@@ -16,10 +16,11 @@ from .._assets.preset.model import Preset
 from .._assets.preset.reader import PresetSource, read_preset
 from .._base.json import plain_json
 from .._base.message import ROLES, Message
-from .._base.meter import Meter
+from .._base.meter import Meter, WriteAllowance
 from .._lang.js import has_ejs
 from .._memory.repository import TENANT_SESSION
 from .._state import NO_PATCHES, Dialect, InitVar, StoryData, display, entity_node, initial_state
+from .._state.tree import bytes_of
 from .._story import Record, Setup, Step, Timeline, Viewpoint
 from .._story.everywhere import Everywhere
 from .._story.sql import sessions
@@ -62,6 +63,8 @@ class SetupChange:
         user: User | None = None,
         note: Note | None = None,
     ) -> "SetupChange":
+        library.limits.check("message_bytes", bytes_of(user), "the size of the user in bytes")
+        library.limits.check("message_bytes", bytes_of(note), "the size of the note in bytes")
         return cls(
             None if cards is None else _cards(cards, library),
             None
@@ -153,8 +156,10 @@ def new_story(
     """Gives a commit whose head is the root. The session exists only if the block ends well."""
     if variables is not None and not isinstance(variables, Mapping):
         raise UsageError("variables: give a mapping of names to values")
-    store = engine.store
+    store, variables = engine.store, plain_json(variables, "variables")
+    store.limits.check("state_bytes", bytes_of(variables), "the size of the variables in bytes")
     seed_text = secrets.token_hex(8) if seed is None else ascii(seed)
+    store.limits.check("message_bytes", len(seed_text), "the size of the seed")
     with engine.db.write():
         row = sessions.create(
             engine.db, tenant, secrets.token_hex(8) if id is None else id, seed_text, remember
@@ -168,8 +173,9 @@ def new_story(
             tree, warnings = initial_state(entries, state, setup.scope(setup.first))
             data = StoryData(tree, NO_PATCHES)
             if patches is not None:
-                data = run_patch(data, patches, setup.scope(setup.first), setup).data
-            step = Step(store.now(), config=config, variables=plain_json(variables, "variables"))
+                with WriteAllowance(engine.limits):
+                    data = run_patch(data, patches, setup.scope(setup.first), setup).data
+            step = Step(store.now(), config=config, variables=variables)
             commit.writer.begin(step, commit.hooks.initial_state(timeline, setup, data, step))
             commit.writer.attempt.may_defer = False
             yield commit

@@ -9,15 +9,16 @@ from random import Random
 from typing import Any
 
 from .._access import NARRATOR
-from .._base.meter import Meter
+from .._base.meter import Meter, WriteAllowance
 from .._lang.reply import ParsedReply
 from .._render.javascript import chat_answers
 from .._script import Answers, ScriptFailure, ScriptSession
 from .._state import Outcome, Scope, StoryData, display, state_node
 from .._state.scripted import apply_scripted_reply, initialise
+from .._state.updates import all_rejected, commands_of
 from .._story import Record, Setup, Snapshot, Step, Timeline, Viewpoint
 from .._story.writer import Attempt
-from ..errors import StateError
+from ..errors import LimitError, StateError
 from .engine import Engine
 
 _log = logging.getLogger("punchcard")
@@ -56,7 +57,11 @@ class Hooks:
                 snapshot = Snapshot(outcome.data, step.variables or {}, {}, setup.config, {})
                 scope = setup.scope(card, timeline.store.viewer(snapshot, setup, card).sees_json)
                 chat = chat_answers(None, lambda access: None)
-                with self._running(timeline, setup, snapshot, scope, step.at, _START, chat) as scripts:
+                allowance = WriteAllowance(self._engine.limits)
+                running = self._running(
+                    timeline, setup, snapshot, scope, step.at, _START, chat, allowance.meter
+                )
+                with allowance, running as scripts:
                     outcome = initialise(outcome.data, scope, scripts)
                 for each in outcome.rejected:
                     _log.warning("%s: the initial state does not suit its scripts: %s", card, each.message)
@@ -86,6 +91,8 @@ class Hooks:
             self._warn_of_obstacle(timeline, setup, scope.char)
             return None
 
+        allowance = WriteAllowance.continued(self._engine.limits)
+
         def job() -> Outcome:
             is_actor = message.speaker in (*setup.cards, setup.user)
             view = Viewpoint(timeline, parent, message.speaker if is_actor else NARRATOR)
@@ -100,8 +107,13 @@ class Hooks:
             # Not by the turn's id, so that the copy which an edit makes rolls the same.
             purpose = f"{parent.depth} {message.text!a}"
             now = snapshot.after(data, [step])
-            with self._running(timeline, setup, now, scope, step.at, purpose, chat) as scripts:
-                return apply_scripted_reply(data, reply, scope, scripts, greeting=is_greeting, text=text)
+            running = self._running(timeline, setup, now, scope, step.at, purpose, chat, allowance.meter)
+            try:
+                with allowance, running as scripts:
+                    return apply_scripted_reply(data, reply, scope, scripts, greeting=is_greeting, text=text)
+            except LimitError as error:
+                # With too many commands, listing them raises again.
+                return all_rejected(data, commands_of(reply, scope, greeting=is_greeting), error)
 
         return self._attempt.run(key, job)
 
@@ -115,8 +127,9 @@ class Hooks:
         at: datetime,
         purpose: str,
         chat: Mapping[str, Callable[..., object]],
+        meter: Meter,
     ) -> Iterator["_CardScripts"]:
-        row, meter, card = timeline.row, Meter(self._engine.limits), scope.char
+        row, card = timeline.row, scope.char
         variables = (snapshot.variables, timeline.global_variables)
 
         def state() -> object:
@@ -140,7 +153,8 @@ class Hooks:
         session = ScriptSession(self._engine.scripts, row.tenant, story, answers, lambda: meter)
         try:
             dice = partial(Random, f"{row.seed!a} {card!a} {purpose}")
-            yield _CardScripts(session, session.start(self.scripts_of(setup, card), dice))
+            registered = session.start(self.scripts_of(setup, card), dice)
+            yield _CardScripts(session, registered, partial(self._warn_of_issues, timeline, card))
         finally:
             if session.ran_away:
                 self._stopped.add(card)
@@ -158,6 +172,17 @@ class Hooks:
             for name, _ in self.scripts_of(setup, card):
                 self._warn(card, name, scripts.obstacle)
 
+    def _warn_of_issues(self, timeline: Timeline, card: str, issues: list[str]) -> None:
+        told, listed = self._engine.scripts.told_of_obstacle, f"{'; '.join(issues):.600}"
+        if not told.get(key := (timeline.row.uid, card, listed)):
+            told.put(key, True)
+            _log.warning(
+                "%s: the state does not suit its schema, so what the schema does to the whole of an object "
+                "around these values is left out: %s",
+                card,
+                listed,
+            )
+
     def _warn(self, card: str, script: str, error: str) -> None:
         warning = f"{card}: the script {script!r} was left out: {error}"
         if warning not in self._warned:
@@ -166,8 +191,10 @@ class Hooks:
 
 
 class _CardScripts:
-    def __init__(self, session: ScriptSession, registered: Mapping[str, Any]) -> None:
-        self._session, self._registered = session, registered
+    def __init__(
+        self, session: ScriptSession, registered: Mapping[str, Any], warn: Callable[[list[str]], None]
+    ) -> None:
+        self._session, self._registered, self._warn = session, registered, warn
         self._has_checked = self._has_stopped = False
 
     @property
@@ -185,6 +212,9 @@ class _CardScripts:
             raise StateError("the card's schema stopped before it could check this", code="invalid_value")
         self._has_checked = bool(result)
         return result.get("state", state), result.get("issues", [])
+
+    def warn_of(self, issues: list[str]) -> None:
+        self._warn(issues)
 
     def emit(self, event: str, state: Any, given: list[Any]) -> tuple[Any, list[Any]]:
         result = self._call("hook", event, event=event, state=state, given=given)

@@ -34,7 +34,7 @@ from .._story.sql import sessions
 from .._story.sql.items import ItemRow
 from ..errors import AssetError, LimitError, PunchcardError, StoreError
 from ..limits import Limits
-from .commit import check_text, check_time
+from .commit import check_text
 from .content import read_image
 from .engine import Engine
 from .files import FileSource, Progress, locate, reporting
@@ -224,7 +224,7 @@ class _Restorer:
 
     def _step(self, turn: Mapping[str, Any]) -> Step:
         fields = {name: value for name, value in turn.items() if name not in _NOT_OF_THE_STEP}
-        fields["at"] = check_time(datetime.fromisoformat(turn["at"]))
+        fields["at"] = datetime.fromisoformat(turn["at"])
         if said := turn.get("message"):
             check_text(said["text"], self._store.limits)
             message = restore_message(said)

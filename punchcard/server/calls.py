@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
 from fastapi import Depends, Header, Path, Query, Request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from .. import HOST, NARRATOR, Runtime, Session
 from ..errors import ConflictError
 from .problems import Problem
 from .telemetry import Metrics
-from .wire import Json, to_json
+from .wire import BoundedBody, Json, to_json
 
 _ACTORS = {"@narrator": NARRATOR, "@host": HOST}
 _ACTOR = "A card's name, the user's, `@narrator` or `@host`; else the first card."
@@ -25,7 +25,7 @@ ActorField = Annotated[str | None, Field(description=_ACTOR)]
 ExpectHead = Annotated[int | None, Query(description=_EXPECT_HEAD)]
 
 
-class Body(BaseModel):
+class Body(BoundedBody):
     model_config = ConfigDict(extra="forbid")
 
 

@@ -9,11 +9,13 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from .. import DEFAULT_TENANT, Runtime
+from ..limits import DEFAULT_LIMITS
 from .problems import HANDLED, Problem, to_problem
 from .settings import DEFAULT_RATE, Settings, is_loopback
 
 _OPEN_PATHS = ("/healthz", "/openapi.json")
 _BURST_SECONDS = 5
+_BYTES_PER_VALUE = 32
 
 
 class Guard:
@@ -21,6 +23,7 @@ class Guard:
         self._app = app
         self._admin = runtime.admin
         self._largest = runtime.limits.request_bytes
+        self._most_values = max(self._largest, DEFAULT_LIMITS.request_bytes) // _BYTES_PER_VALUE
         self._settings = settings
         # For each tenant (so one for a key at most): how many requests it may still make, and as of when.
         self._allowances: dict[str, tuple[float, float]] = {}
@@ -32,7 +35,7 @@ class Guard:
                 await self._admit(scope, Headers(scope=scope))
             except HANDLED as error:
                 return await to_problem(error).response(scope["path"])(scope, receive, send)
-            receive = self._counting(receive)
+            receive = self._counting(scope, receive)
         await self._app(scope, receive, send)
 
     async def _admit(self, scope: Scope, headers: Headers) -> None:
@@ -86,14 +89,21 @@ class Guard:
             raise Problem(429, "rate", f"the limit is {rate:g} requests a second", wait)
         self._allowances[tenant] = left - 1, now
 
-    def _counting(self, receive: Receive) -> Receive:
-        size = 0
+    def _counting(self, scope: Scope, receive: Receive) -> Receive:
+        size = values = 0
 
         async def counted() -> Message:
-            nonlocal size
+            nonlocal size, values
             message = await receive()
-            size += len(message.get("body", b""))
+            body = message.get("body", b"")
+            size += len(body)
             self._check_size(size)
+            # FastAPI parses such a body on the event loop, and a value costs far more than a byte.
+            if getattr(scope.get("route"), "body_field", None):
+                values += len(body) - len(body.translate(None, b",[{"))
+                if values > self._most_values:
+                    detail = f"the body has more than {self._most_values:,} commas and opening brackets"
+                    raise Problem(413, "limit", detail, limit="request_bytes")
             return message
 
         return counted

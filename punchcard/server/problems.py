@@ -29,9 +29,9 @@ _log = logging.getLogger("punchcard.server")
 _KINDS = (
     (NotFoundError, 404, "not_found"),
     (ConflictError, 409, "conflict"),
+    (StateError, 422, "state"),
     (LimitError, 413, "limit"),
     (AssetError, 422, "asset"),
-    (StateError, 422, "state"),
     (TemplateError, 422, "template"),
     (BudgetError, 422, "budget"),
     (PunchcardError, 422, "usage"),

@@ -1,4 +1,4 @@
-"""The library's values as JSON."""
+"""The library's values as JSON, and the base of every request's body."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,6 +7,8 @@ from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Query, Response
+from pydantic import BaseModel, GetCoreSchemaHandler, model_validator
+from pydantic_core import core_schema
 
 from .. import Page
 
@@ -15,6 +17,45 @@ T = TypeVar("T")
 Cursor = Annotated[int | None, Query(ge=0, lt=2**31, description="The `next` of the page before.")]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 PAGE_SIZE = 100
+
+_MOST_ITEMS = 200_000
+_MOST_KEYS = 1000
+
+
+def _bound(schema: Any) -> None:
+    if isinstance(schema, list | tuple):
+        for each in schema:
+            _bound(each)
+    elif isinstance(schema, dict):
+        if schema.get("type") == "list":
+            schema.update(fail_fast=True, max_length=schema.get("max_length", _MOST_ITEMS))
+        elif schema.get("type") == "dict" and schema["values_schema"]["type"] != "any":
+            inner = core_schema.no_info_before_validator_function(_with_few_keys, dict(schema))
+            schema.clear()
+            schema.update(inner)
+            return
+        _bound([each for key, each in schema.items() if key not in ("default", "metadata")])
+
+
+def _with_few_keys(given: object) -> object:
+    if isinstance(given, dict) and len(given) > _MOST_KEYS:
+        raise ValueError(f"it has more than {_MOST_KEYS:,} keys")
+    return given
+
+
+class BoundedBody(BaseModel):
+    """It is checked on the event loop, where pydantic would make one error for each bad item or key."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: object) -> object:
+        return _with_few_keys(given)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        schema = handler(source)
+        _bound(schema)
+        return schema
 
 
 def page_of(items: Sequence[T], cursor: int | None, limit: int) -> Page[T]:

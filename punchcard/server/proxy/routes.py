@@ -6,14 +6,14 @@ from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
 from fastapi import APIRouter, Depends, Header, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
 from ..calls import Reads, SessionId
 from ..problems import HANDLED, to_problem
 from ..routes.sessions import session_names
 from ..upstream import Chunks, UpstreamCall, event
-from ..wire import Json
+from ..wire import BoundedBody, Json
 from .exchange import Choices, Exchange
 
 router = APIRouter(prefix="/v1", tags=["proxy"])
@@ -23,7 +23,7 @@ _MOST_MODELS = 1000
 Text = Annotated[str | None, Header()]
 
 
-class ChatRequest(BaseModel):
+class ChatRequest(BoundedBody):
     """Any other parameter goes to the upstream as it is."""
 
     model_config = ConfigDict(extra="allow")
