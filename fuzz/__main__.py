@@ -18,7 +18,7 @@ def _supervise(name: str, seconds: int, folder: Path) -> int:
     faults = re.findall(r"^fault: .*", log, re.MULTILINE)
     if status:
         faults.append(f"fault: it hung, ran out of memory or did not start: see {folder / 'log'}")
-    runs = re.search(r"number_of_executed_units: (\d+)", log)
+    runs = re.search(r"^inputs: (\d+)", log, re.MULTILINE)
     print(
         f"{name}: {int(runs[1]) if runs else 0:,} inputs, {len(faults)} faults",
         *faults,

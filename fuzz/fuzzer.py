@@ -1,8 +1,10 @@
 """One harness under atheris, in a process of its own: libFuzzer ends the one that it runs in."""
 
 import logging
-import re
+import math
+import os
 import sys
+import time
 import traceback
 from pathlib import Path
 from random import Random
@@ -10,40 +12,46 @@ from random import Random
 import atheris
 
 from .mutation import mutate
+from .sources import ROOT, sources
 
 _HANG_SECONDS = 20
-_PARSERS = re.compile(r"punchcard\._(assets|turn|lang\.(regex|macros|reply)|state|base\.yaml|memory\.rules)")
 
 
-def _other_modules() -> list[str]:
-    """Coverage of the store and the renderer would only slow the start, and guide nothing."""
-    root = Path(__file__).parents[1]
-    names = (
-        ".".join(file.relative_to(root).with_suffix("").parts) for file in root.glob("punchcard/**/*.py")
-    )
-    return [name for name in names if not _PARSERS.match(name)]
+def _other_modules(name: str) -> list[str]:
+    """Coverage of the rest would only slow it down."""
+    others = set(ROOT.glob("punchcard/**/*.py")) - set(sources(name))
+    return [".".join(file.relative_to(ROOT).with_suffix("").parts) for file in others]
 
 
 def _fuzz(name: str, seconds: int, folder: Path) -> None:
     with atheris.instrument_imports(
-        include=["punchcard"], exclude=_other_modules(), enable_loader_override=False
+        include=["punchcard"], exclude=_other_modules(name), enable_loader_override=False
     ):
-        from .harnesses import HARNESSES, feed, open_runtime
+        from .harnesses import STORIES, feed, open_runtime
         from .seeds import seeds, words
 
     logging.disable(logging.WARNING)
-    runtime, seen = open_runtime(), set()
+    runtime, shortest = open_runtime(), dict[str, int]()
+
+    count, deadline = 0, math.inf
 
     def try_one(data: bytes) -> None:
+        nonlocal count
+        if time.process_time() > deadline:
+            print(f"inputs: {count}", flush=True)
+            os._exit(0)
+        count += 1
         try:
-            feed(HARNESSES[name], runtime, data)
+            feed(name, runtime, data)
         except Exception as error:
             frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
-            ours = [frame for frame in frames if "site-packages" not in frame.filename][-1]
+            ours = [frame for frame in frames if Path(frame.filename).is_relative_to(ROOT)][-1]
             place = f"{type(error).__name__}-{Path(ours.filename).stem}-{ours.lineno}"
-            if place not in seen:
-                seen.add(place)
+            is_new = place not in shortest
+            if is_new or len(data) < shortest[place]:
+                shortest[place] = len(data)
                 (folder / place).write_bytes(data)
+            if is_new:
                 traceback.print_exc(-8)
                 print(f"fault: {folder / place}: {str(error)[:160]!a}", flush=True)
 
@@ -55,14 +63,13 @@ def _fuzz(name: str, seconds: int, folder: Path) -> None:
     for number, seed in enumerate(seeds(name)):
         (folder / "corpus" / f"seed-{number}").write_bytes(seed)
     try_one(seeds(name)[0])
+    count, deadline = 0, time.process_time() + seconds
     options = {
-        "max_total_time": seconds,
         "timeout": _HANG_SECONDS,
         "rss_limit_mb": 2048,
-        "max_len": 1 << 16,
+        "max_len": 1 << 16 if name in STORIES else max(512, 2 * max(map(len, seeds(name)))),
         "len_control": 0,
         "artifact_prefix": f"{folder}/",
-        "print_final_stats": 1,
     }
     flags = [f"-{option}={value}" for option, value in options.items()]
     atheris.Setup([sys.argv[0], str(folder / "corpus"), *flags], try_one, custom_mutator=mutator)

@@ -1,17 +1,14 @@
-"""Each harness reads the bytes as one kind of input, and then plays a story with what was accepted."""
+"""Every harness. Those here read the bytes as one kind of input, and then play a story with it."""
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import contextmanager
 
 import punchcard
 from punchcard import PunchcardError, Runtime, Session, StoreError
-from punchcard._base.meter import Meter
-from punchcard._lang import regex as jsregex
 
-# Low, so that an input that runs into a limit costs little.
-LIMITS = punchcard.Limits(render_seconds=0.25, render_bytes=1 << 20, asset_bytes=1 << 20, state_nodes=5_000)
+from .parsers import LIMITS, PARSERS, json_of, required, text_of
+
 CARD = {"name": "Maren", "description": "Keeps the lighthouse.", "first_mes": "Come in, {{user}}."}
 STATE = {"hp": [80, "HP"], "bag": {"$value": ["rope"]}, "a": {"b": 1, "$meta": {"template": {"n": 0}}}}
 CHAT = ["Is that the lighthouse? 灯塔 🦦", "An otter by the old mill.\n_.add('hp', -1);", "Go north, heron."]
@@ -27,29 +24,30 @@ def open_runtime() -> Runtime:
     return punchcard.open(embedder=None, tokenizer=len, limits=LIMITS)
 
 
-def feed(harness: Harness, runtime: Runtime, data: bytes) -> bool:
+def feed(name: str, runtime: Runtime, data: bytes) -> bool:
     """Whether the input was accepted. Any exception that comes out of this is a fault."""
     try:
         with _refusable():
-            harness(runtime, data)
+            PARSERS[name](data) if name in PARSERS else STORIES[name](runtime, data)
             return True
         return False
     finally:
-        for session in runtime.sessions():
-            runtime.delete_session(session.id)
-        runtime.variables.clear()
+        if name in STORIES:
+            for session in runtime.sessions():
+                runtime.delete_session(session.id)
+            runtime.variables.clear()
 
 
 def card(runtime: Runtime, data: bytes) -> None:
     loaded = punchcard.load_card(data, limits=LIMITS)
-    with _required("a card that was read must survive export"):
+    with required("a card that was read must survive export"):
         punchcard.load_card(punchcard.export_card(loaded))
     _play(runtime.create_session(loaded, preset="classic" if len(data) % 2 else "rpg"))
 
 
 def lorebook(runtime: Runtime, data: bytes) -> None:
     loaded = punchcard.load_lorebook(data, limits=LIMITS)
-    with _required("a book that was read must survive export"):
+    with required("a book that was read must survive export"):
         punchcard.load_lorebook(punchcard.export_lorebook(loaded))
     session = runtime.create_session(CARD, lorebooks=[loaded])
     _play(session)
@@ -65,7 +63,7 @@ def preset(runtime: Runtime, data: bytes) -> None:
 
 def chat(runtime: Runtime, data: bytes) -> None:
     session = runtime.import_chat(data, CARD, state=STATE)
-    with _required("a chat that was read must survive export"):
+    with required("a chat that was read must survive export"):
         runtime.import_chat(session.export_chat(), CARD, state=STATE)
     _play(session)
     _reload(runtime, session)
@@ -90,7 +88,7 @@ def save(runtime: Runtime, data: bytes) -> None:
 
 
 def macros(runtime: Runtime, data: bytes) -> None:
-    card = {**CARD, "description": _text(data)}
+    card = {**CARD, "description": text_of(data)}
     session = runtime.create_session(card, preset=BARE, state=STATE, variables={"a": "1", "list": [1, "x"]})
     session.append("assistant", "Yes.", prompt=session.render())
     session.render()
@@ -98,14 +96,14 @@ def macros(runtime: Runtime, data: bytes) -> None:
 
 def reply(runtime: Runtime, data: bytes) -> None:
     session = runtime.create_session(CARD, preset=BARE, state=STATE, greeting=None)
-    _ = session.append("assistant", _text(data)).display_text
+    _ = session.append("assistant", text_of(data)).display_text
     session.render()
     _reload(runtime, session)
 
 
 def message(runtime: Runtime, data: bytes) -> None:
     """Triage, the rules of consolidation and search all read a message's prose."""
-    session, text = runtime.create_session(CARD, preset=BARE, greeting=None), _text(data)
+    session, text = runtime.create_session(CARD, preset=BARE, greeting=None), text_of(data)
     session.ingest(text)
     session.append("assistant", text)
     session.memory.add(text)
@@ -116,7 +114,7 @@ def message(runtime: Runtime, data: bytes) -> None:
 
 def ops(runtime: Runtime, data: bytes) -> None:
     """A JSON object with an initial ``state``, and ``steps`` that hold ops, a patch or a reply."""
-    story = _json(data)
+    story = json_of(data)
     session = runtime.create_session(CARD, preset=BARE, state=story.get("state"), greeting=None)
     steps = story.get("steps")
     for step in steps if isinstance(steps, list) else ():
@@ -132,7 +130,7 @@ def ops(runtime: Runtime, data: bytes) -> None:
 
 
 def path(runtime: Runtime, data: bytes) -> None:
-    session, text = runtime.create_session(CARD, preset=BARE, state=STATE, greeting=None), _text(data)
+    session, text = runtime.create_session(CARD, preset=BARE, state=STATE, greeting=None), text_of(data)
     for step in (
         lambda: session.apply([{"op": "add", "path": text, "value": 1}]),
         lambda: session.apply([{"op": "move", "from": text, "path": "/moved"}]),
@@ -144,20 +142,10 @@ def path(runtime: Runtime, data: bytes) -> None:
     session.render()
 
 
-def regex(runtime: Runtime, data: bytes) -> None:
-    flags, _, source = _text(data).partition("/")
-    pattern = jsregex.compile(source, flags)
-    for subject in (*CHAT, source):
-        pattern.replace(subject, lambda match: f"{match.group(1)}{match.end()}", Meter(LIMITS))
-
-
-HARNESSES: dict[str, Harness] = {
-    "container": card,
-    **{
-        each.__name__: each
-        for each in (card, lorebook, preset, chat, save, macros, reply, message, ops, path, regex)
-    },
+STORIES: dict[str, Harness] = {
+    each.__name__: each for each in (card, lorebook, preset, chat, save, macros, reply, message, ops, path)
 }
+HARNESSES = [*PARSERS, *STORIES]
 
 
 @contextmanager
@@ -171,15 +159,6 @@ def _refusable() -> Iterator[None]:
         pass
 
 
-@contextmanager
-def _required(promise: str) -> Iterator[None]:
-    try:
-        with suppress(punchcard.LimitError):
-            yield
-    except PunchcardError as error:
-        raise AssertionError(f"{promise}: {error}") from error
-
-
 def _play(session: Session) -> None:
     session.ingest(CHAT[0])
     session.append("assistant", CHAT[1], prompt=session.render(budget=50_000))
@@ -189,20 +168,6 @@ def _play(session: Session) -> None:
 
 def _reload(runtime: Runtime, session: Session) -> None:
     """Whatever got into a story can be read back from its rows, and gives the same state."""
-    with _required("a story must survive its own save"):
+    with required("a story must survive its own save"):
         copy = runtime.import_save(session.export_save(), id=f"copy {len(session.id)}")
         assert copy.punchcards().state.to_prompt() == session.punchcards().state.to_prompt()
-
-
-def _text(data: bytes) -> str:
-    try:
-        return data.decode("utf-8", "surrogatepass")
-    except UnicodeDecodeError:
-        return data.decode("utf-8", "surrogateescape")
-
-
-def _json(data: bytes) -> dict[str, Any]:
-    with suppress(ValueError, RecursionError):
-        if isinstance(value := json.loads(data), dict):
-            return value
-    raise punchcard.UsageError("not a JSON object")

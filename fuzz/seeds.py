@@ -5,36 +5,103 @@ import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import punchcard
 from tests.cards.containers import charx, encoded, picture, png, v3
+from tests.cards.test_other_files import ARCHIVE, packed
 from tests.exchange import chats
 
 from .harnesses import CARD, CHAT, STATE
+from .parsers import signed
+from .sources import ROOT, sources
 
-ROOT = Path(__file__).parents[1]
-
-_SOURCES = {
-    "card": ["_assets/card/*.py", "_assets/lorebook/entry.py", "_state/initvar.py", "_render/scripts.py"],
-    "container": ["_assets/png.py", "_assets/containers.py"],
-    "lorebook": ["_assets/lorebook/*.py", "_lore/index.py"],
-    "preset": ["_assets/preset/*.py", "_render/tavern.py"],
-    "chat": ["_assets/chat.py", "_assets/dates.py", "_turn/chats.py"],
-    "save": ["_turn/save*.py", "_memory/entry.py", "_memory/events.py", "_access.py", "_state/builder.py"],
-    "macros": ["_lang/macros/*.py"],
-    "reply": [
-        "_lang/reply/*.py",
-        "_state/*.py",
-        "_memory/events.py",
-        "_memory/notes.py",
-        "_memory/replacing.py",
+# What a parser knows only inside a regex.
+_TOKENS = {
+    "stream": [
+        *(
+            "<think>",
+            "</think>",
+            "[THINK]",
+            "[/THINK]",
+            "<Analysis>",
+            "</analysis >",
+            "<<",
+            ">>",
+            "Bo:",
+            "**",
+        ),
+        *("<UpdateVariable>", "</UpdateVariable>", "<JSONPatch>", "</JSONPatch>", "<initvar>", "</initvar>"),
+        *('<Event type="x">', "</Event>", "<event/>", "<Remember>", "</Remember>", "```json\n", "\n```\n"),
+        *("<|channel|>analysis<|message|>", "<|end|>", "<|channel|>final<|message|>", "<|start|>assistant"),
+        *("_.set('a', ", "_.add('gold', 1);", ");", "// why", "/*", "*/", "<StatusPlaceHolderImpl/>"),
     ],
-    "message": ["_memory/rules/*.py", "_memory/search/dates.py"],
-    "ops": ["_state/*.py", "_access.py"],
-    "path": ["_state/patches.py", "_state/tree.py", "_state/builder.py", "_state/projection.py"],
-    "regex": ["_lang/regex/*.py"],
+    "literal": [
+        "Math.max(",
+        "Math.PI",
+        "0x1F",
+        "1e3",
+        ".5",
+        "{{char}}",
+        "<user>",
+        "`",
+        "/* */",
+        "//",
+        "\\u0041",
+    ],
+    "patch_block": ['{"op":"add","path":"/a","value":1}', "- op: add\n  path: /a\n", "```", "//", "},{"],
+    "ejs": [
+        "<%",
+        "%>",
+        "<%=",
+        "<%_",
+        "-%>",
+        "<%#",
+        "<%%",
+        "%%>",
+        "{{x}}",
+        "`",
+        "${",
+        "//",
+        "/*",
+        "import ",
+        "export ",
+    ],
+    "jinja": [
+        "{% message 'user' %}",
+        "{% endmessage %}",
+        "{% history %}",
+        "{{ text }}",
+        "{% endfor %}",
+        " | ",
+    ],
+    "story_string": [
+        "{{#if a}}",
+        "{{#unless b}}",
+        "{{else}}",
+        "{{else if a}}",
+        "{{/if}}",
+        "{{/unless}}",
+        "{{!--",
+        "~",
+    ],
+    "yaml": [
+        "- ",
+        "? ",
+        "|\n",
+        ">-\n",
+        "&a ",
+        "*a",
+        "<<: ",
+        "!!str ",
+        "---\n",
+        "0o7",
+        "~",
+        "\\U0001F9A6",
+        "\x85",
+    ],
+    "regex": ["(?:", "(?=", "(?<!", "[^", "{2,}", "+?", "\\b", "\\1", "\\p{Lu}", "\\u{61}", "|", "a-z"],
+    "date": ["T", "Z", "+05:30", "@", "ms", "pm", "0001", "9999", "-W01-1", ".999999"],
 }
 _PATHS = [
     "/a/b",
@@ -63,15 +130,15 @@ def seeds(name: str) -> list[bytes]:
 
 @cache
 def words(name: str) -> list[str]:
-    """The short strings and the field names in the parser's source."""
+    """The short strings and the field names in the parser's source, and its tokens, which weigh more."""
     found = set()
-    for file in (file for pattern in _SOURCES[name] for file in (ROOT / "punchcard").glob(pattern)):
+    for file in sources(name):
         for node in ast.walk(ast.parse(file.read_text("utf-8"))):
             if isinstance(node, ast.Constant) and isinstance(node.value, str) and 0 < len(node.value) < 32:
                 found.add(node.value)
             elif isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
                 found.add(node.target.id)
-    return sorted(word for word in found if " " not in word.strip())
+    return sorted(word for word in found if " " not in word.strip()) + 5 * _TOKENS.get(name, [])
 
 
 def _as_bytes(seed: Any) -> bytes:
@@ -104,6 +171,7 @@ def _container() -> Iterator[bytes]:
         yield png(kind, chara=encoded(CARD), ccv3=encoded(v3()))
     yield png(chara=json.dumps(CARD))
     yield charx({"card.json": v3(), "module.risum": "x"})
+    yield packed(ARCHIVE)
     yield charx({"folder/card.json": v3()})
     yield picture("JPEG") + charx({"card.json": v3()})
 
@@ -226,3 +294,79 @@ def _path() -> list[str]:
 
 def _regex() -> list[str]:
     return _PATTERNS
+
+
+def _stream() -> Iterator[str]:
+    yield from list(_reply())[::8]
+    yield "<think>Hm.</think>Bo: A.\n```\n<UpdateVariable>\n_.add('g', 1); // b\n</UpdateVariable>\n```\nC."
+    yield "Hm.</think> A <<b>> c <Event>d</Event> _.set('a', ')'); e"
+
+
+def _literal() -> list[str]:
+    return [
+        "'a'",
+        "-(1 + 2.5) * Math.max(3, 0x1F) / 4",
+        "{a: [1, `x`], {{char}}: 'Ann's'}",
+        '[1e3, "\\n"]',
+        "a b",
+    ]
+
+
+def _patch_block() -> list[str]:
+    return [
+        '[{"op": "add", "path": "/a", "value": {"b": [1, "x"]}}, {"op": "remove", "path": "/c"}]',
+        "```json\n{op: 'replace', path: '/a', value: 'Ann's'}, // why\n{op: 'remove', path: 'b'}\n```",
+        '[{"op": "add", "path": "/a" "value": [1, 2}, and {"op": "add", "path": "/b", "value": "cut',
+        "- op: add\n  path: /a\n  value: [1]",
+    ]
+
+
+def _ejs() -> list[str]:
+    return [
+        "A <% if (a.{{x}} > {{x}}) { _%>\n{{x}} <%= '{{x}}' + `b${ {{x}} }` /* {{x}} */ -%>\n<% } %>",
+        "<%% <%# c %> {{x}} %%>",
+        "import a, { b as c } from 'zod';\nexport const d = /[/']/;",
+    ]
+
+
+def _jinja() -> list[str]:
+    return [
+        "{% message 'system' priority=2 depth=1 label='a' %}{{ text }}{% endmessage %}{% history step=2 %}",
+        "{% for x in items %}{% message 'user' name=text %}{{ x | upper }}{% endmessage %}{% endfor %}",
+        "{% macro m(a) %}{{ '%s' % a ~ '{}'.format(a) }}{% endmacro %}{{ m(text) * 2 }} {{ tree | tojson }}",
+        "{% set a = items | map('string') | sort | join(', ') %}{{ a[1:] | truncate(9) }} {{ 2 ** 8 // 3 }}",
+    ]
+
+
+def _story_string() -> list[str]:
+    return [
+        "{{#if a}}\n{{a}} {{~ else if b}}{{{b}}}{{else}}c{{/if}}\n{{! d }}{{#unless c}}{{C~}} {{/unless}}"
+    ]
+
+
+def _yaml() -> list[str]:
+    return [
+        "a: &a [1, 0x1f, -2.5e3, ~, no]\nb: {<<: {c: *a}, {{char}}: '1'}\nd: |\n  e\n   f\n",
+        '- "\\ud83e\\udda6"',
+    ]
+
+
+def _archive() -> list[Any]:
+    return [ARCHIVE, {"card.json": v3(), "module.risum": "x"}, {"a/card.json": v3()}]
+
+
+def _receipt() -> list[str]:
+    return [signed()[0]]
+
+
+def _date() -> list[str]:
+    return [
+        "2024-05-01T15:05:00.000+02:00",
+        "2024-1-2 @03h 04m 05s 6ms",
+        "May 1, 2024 3:04pm",
+        "1700000000000",
+    ]
+
+
+_macro_text, _pointer = _macros, _path
+_card_file, _book_file, _preset_file, _chat_file = _card, _lorebook, _preset, _chat

@@ -15,7 +15,7 @@ from random import Random
 from punchcard import Runtime
 
 from .arguments import parse_arguments
-from .harnesses import HARNESSES, feed, open_runtime
+from .harnesses import feed, open_runtime
 from .mutation import TEXTS, places
 from .seeds import seeds, words
 
@@ -51,7 +51,7 @@ def _is_container(parent: dict[object, object], key: object) -> bool:
 
 def _cost(name: str, runtime: Runtime, data: bytes) -> float:
     start = time.process_time()
-    feed(HARNESSES[name], runtime, data)
+    feed(name, runtime, data)
     return time.process_time() - start
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Final
 
+from ._base.json import check_type
 from ._base.meter import ConditionAllowance
 from ._lang.jinja import check_expression, evaluate
 from .errors import LimitError, PunchcardError, UsageError
@@ -31,6 +32,7 @@ class Access:
     condition: str | None = None
 
     def __post_init__(self) -> None:
+        check_type(self.scope, str, "access: its scope", "a str")
         if self.scope not in _SCOPES:
             raise UsageError(f"access: unknown scope {self.scope!r}; use one of {', '.join(_SCOPES)}")
         names: object = self.participants
@@ -71,6 +73,8 @@ def to_access(value: object) -> Access:
         return value
     if not isinstance(value, Mapping):
         raise UsageError('access: give an Access, or a mapping such as {"scope": "private", "owner": "Ann"}')
+    for field in value:
+        check_type(field, str, "access: the name of a field", "a str")
     if unknown := set(value) - {"scope", "participants", "owner", "condition"}:
         raise UsageError(f"access: unknown field {min(map(str, unknown))!r}")
     if value.get("scope") == "shared" and "participants" not in value:

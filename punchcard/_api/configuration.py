@@ -6,13 +6,14 @@ from typing import Any
 from .._assets.card.model import Card
 from .._assets.lorebook.model import Lorebook
 from .._assets.preset.model import Preset
-from .._base.json import freeze
+from .._base.json import check_type, freeze, refuses_long_integers
 from .._base.message import replace_names
 from .._lang.reply import ParsedReply
 from .._lore.books import label_books
 from .._story import Setup
 
 
+@refuses_long_integers
 class Configuration:
     """The assets and people at one turn, as they were given: patches and the state are not laid over them."""
 
@@ -57,8 +58,10 @@ class Configuration:
 
     def with_names(self, text: str, speaker: str | None = None) -> str:
         """A message's text with ``{{user}}`` and ``{{char}}`` replaced, as a prompt has it."""
+        check_type(text, str, "text", "a str")
         return replace_names(text, self._setup.char(speaker or self._setup.first), self._setup.user)
 
     def display_text(self, text: str) -> str:
         """What a reply with this text would show, had it no speaker."""
+        check_type(text, str, "text", "a str")
         return ParsedReply(text, marks=self._setup.preset.reasoning).reading().display_text

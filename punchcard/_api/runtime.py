@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from datetime import datetime
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 from .._assets.preset.reader import DEFAULT_PRESET, PresetSource
+from .._base.json import check_type, refuses_long_integers
 from .._base.page import Page, check_page
 from .._llm import LLM, ChatFunction
 from .._memory import Memories
@@ -26,7 +26,7 @@ from .._story.writer import outside_the_lock
 from .._turn.chats import import_chat
 from .._turn.creation import Cards, Lorebooks, Note, SetupChange, User, greet, new_story, tenant_timeline
 from .._turn.engine import Engine
-from .._turn.files import FileSource, Progress
+from .._turn.files import FileSource, Progress, check_progress, to_path
 from .._turn.retell import retell
 from .._turn.save_import import import_save
 from ..errors import ConflictError, NotFoundError, StoreError, UsageError
@@ -73,6 +73,7 @@ def open(
     return Runtime(engine, DEFAULT_TENANT)
 
 
+@refuses_long_integers
 class Runtime:
     """One tenant's sessions in a store. Safe across threads; several processes may open one store."""
 
@@ -218,6 +219,9 @@ class Runtime:
         used for another ``request`` is a ``ConflictError``. With no key, nothing is remembered.
         If a card's script has to run, ``write`` is rolled back and called again after it.
         """
+        check_type(key, str | None, "key", "a str")
+        check_type(request, bytes | bytearray, "request", "bytes")
+        check_type(write, Callable, "write", "a function")
         return outside_the_lock(self._engine.db, partial(self._write_once, key, request, write))
 
     def _write_once(
@@ -227,7 +231,9 @@ class Runtime:
         with db.write():
             if not key:
                 return write()[0]
-            key, digest = (hashlib.sha256(each).hexdigest() for each in (key.encode(), request))
+            key, digest = (
+                hashlib.sha256(each).hexdigest() for each in (key.encode("utf-8", "surrogatepass"), request)
+            )
             answer = idempotency.claim(db, self._tenant, key)
             if answer is None:
                 body, id = write()
@@ -304,6 +310,7 @@ class Runtime:
         return Session(self._engine, Timeline(self._engine.store, row))
 
 
+@refuses_long_integers
 class Admin:
     """``runtime.admin``: the operator's calls, which reach every tenant of the store."""
 
@@ -325,10 +332,10 @@ class Admin:
         return keys.every(self._db)
 
     def revoke_key(self, id_or_key: str) -> bool:
-        return keys.revoke(self._db, id_or_key)
+        return isinstance(id_or_key, str) and keys.revoke(self._db, id_or_key)
 
     def tenant_of_key(self, key: str) -> str | None:
-        return keys.tenant_of(self._db, key)
+        return keys.tenant_of(self._db, key) if isinstance(key, str) else None
 
     def has_keys(self) -> bool:
         return keys.in_force(self._db)
@@ -337,10 +344,11 @@ class Admin:
         idempotency.expire(self._db)
 
     def back_up(self, target: str | os.PathLike[str]) -> None:
-        back_up(self._db, Path(target))
+        back_up(self._db, to_path(target, "target"))
 
     def check(self, *, progress: Progress | None = None) -> dict[tuple[str, str], Audit]:
         """Verify each story against its oplog, and rebuild its keyframes and index. By tenant and id."""
+        check_progress(progress)
         if faults := faults_of_file(self._db):
             raise StoreError(f"{self._db.name}: the file is damaged ({faults[0]}); restore a backup")
         return {

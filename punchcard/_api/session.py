@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from .._access import HOST, Access, to_access
 from .._assets.preset.reader import PresetSource, read_preset
-from .._base.json import plain_json
+from .._base.json import plain_json, refuses_long_integers
 from .._base.message import Message
 from .._memory import Events, Memories
 from .._memory.checks import flag
@@ -46,6 +46,7 @@ _log = logging.getLogger("punchcard")
 _STAYS_VISIBLE = "a continued message stays as visible as it was: leave out access= and hidden="
 
 
+@refuses_long_integers
 class Session:
     """A tree of turns and a head. Get one from a ``Runtime``.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from .._base.json import refuses_long_integers
 from .._base.page import Page, check_page
 from .._story import Timeline
 from .._story.everywhere import AFTER
@@ -12,6 +13,7 @@ from ..errors import NotFoundError
 _BATCH = 2000
 
 
+@refuses_long_integers
 class Tree:
     """``session.tree``. Like ``history``, it is the host's view: nothing is filtered by access."""
 

@@ -16,6 +16,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from .._base.json import is_too_long
 from .._base.yaml import YamlError, load_yaml
 from ..errors import AssetError, LimitError, StoreError
 from ..limits import Limits
@@ -318,6 +319,8 @@ class _Copier:
         self._size += len(value) + 2 if isinstance(value, str) else 2
         if self._size > self._limits.asset_bytes:
             self._limits.check("asset_bytes", self._size, f"{self._file}: its size in bytes")
+        if is_too_long(value):
+            raise AssetError("is too large a number", file=self._file, field=_dotted(path))
         if value is None or isinstance(value, str | int):
             return value
         if isinstance(value, float):
@@ -333,8 +336,11 @@ class _Copier:
         if len(path) >= self._limits.asset_depth:
             raise _too_deep(self._file, self._limits)
         if isinstance(value, Mapping):
-            return {self.copy(str(key), path): self.copy(item, (*path, key)) for key, item in value.items()}
+            return {self._key(key, path): self.copy(item, (*path, key)) for key, item in value.items()}
         return [self.copy(item, (*path, index)) for index, item in enumerate(value)]
+
+    def _key(self, key: object, path: tuple[object, ...]) -> Any:
+        return self.copy(key if is_too_long(key) else str(key), path)
 
 
 def _dotted(path: tuple[object, ...]) -> str:

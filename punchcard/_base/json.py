@@ -1,13 +1,18 @@
-"""JSON values: as the store's bytes, as checked copies, and frozen."""
+"""Values: a caller's, checked and copied; and JSON, frozen or as the store's bytes."""
 
 import json
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, NoReturn, Self
+from functools import wraps
+from inspect import isasyncgenfunction, isfunction
+from typing import Any, NoReturn, Self, TypeVar
 
 from ..errors import StoreError, UsageError
+from ..limits import MAX_INTEGER_BITS
+
+T = TypeVar("T", bound=type)
 
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,9}(?:\.0)?")
 _encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
@@ -94,6 +99,29 @@ def _as_plain(value: object) -> object:
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
+def is_too_long(value: object) -> bool:
+    return isinstance(value, int) and value.bit_length() > MAX_INTEGER_BITS
+
+
+def refuses_long_integers(cls: T) -> T:
+    """For each public method. Python cannot print such a number, not even in the error that refuses it."""
+    for name, method in list(vars(cls).items()):
+        if isfunction(method) and not name.startswith("_") and not isasyncgenfunction(method):
+            setattr(cls, name, _refusing(method))
+    return cls
+
+
+def _refusing(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def call(*given: Any, **named: Any) -> Any:
+        for value in (*given, *named.values()):
+            if type(value) is int and is_too_long(value):
+                raise UsageError(f"{method.__name__}: an integer may have at most {MAX_INTEGER_BITS:,} bits")
+        return method(*given, **named)
+
+    return call
+
+
 def checked_time(value: datetime, what: str) -> datetime:
     """A time with no zone is taken as UTC, so that it means the same on every machine."""
     value = value if value.utcoffset() is not None else value.replace(tzinfo=UTC)
@@ -102,6 +130,11 @@ def checked_time(value: datetime, what: str) -> datetime:
     except OverflowError:
         raise UsageError(f"{what}: give a time that lies in the years 1 to 9999 in UTC") from None
     return value
+
+
+def check_type(value: object, kind: Any, what: str, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise UsageError(f"{what}: give {wanted}, not this {type(value).__name__}")
 
 
 def compress(body: bytes) -> bytes:

@@ -119,7 +119,7 @@ class WriteAllowance:
 
 def write_meter() -> Meter | None:
     running = _write.get()
-    return running and running.meter
+    return running.meter if running else None
 
 
 def check_write_time() -> None:

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from .._access import GLOBAL, Access, narrowest, to_access
-from .._base.json import decode, encode
+from .._base.json import decode, encode, refuses_long_integers
 from .._base.message import replace_names
 from .._base.page import Page, check_page
 from .._story import Draft, Record, Timeline, Viewpoint, Writer, items, writing
@@ -173,6 +173,7 @@ def known_events(view: Viewpoint, start: items.Item | None = None) -> Iterator[E
         seen.add(row.key)
 
 
+@refuses_long_integers
 class Events:
     """An event is anchored to the head, holds on every path through it, and never moves it."""
 

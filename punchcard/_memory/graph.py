@@ -9,7 +9,7 @@ from math import sqrt
 from typing import Any
 
 from .._access import Viewer
-from .._base.json import decode
+from .._base.json import decode, plain_json
 from .._story import Draft, Record, TurnPath, items
 from ..errors import UsageError
 from . import checks, repository
@@ -221,7 +221,7 @@ def describe_entity(name: object, type: object, aliases: object, attributes: obj
     others = checks.texts(aliases, "aliases")
     if attributes is not None and not isinstance(attributes, Mapping):
         raise UsageError("attributes: give a mapping")
-    said = dict(attributes or {})
+    said = plain_json(attributes or {}, "attributes")
     parts = [f"{name} ({kind})" if kind else name]
     parts += [f"also called {', '.join(others)}"] if others else []
     parts += [f"{key}: {value}" for key, value in said.items()]

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from .._access import HOST, Access, Viewer
-from .._base.json import encode
+from .._base.json import encode, refuses_long_integers
 from .._base.page import Page, check_page
 from .._story import Draft, Record, Timeline, TurnPath, Viewpoint, Writer, writing
 from .._story.sql.sessions import ROOT
@@ -25,6 +25,7 @@ from .request import Hit, Request
 from .search.service import Search
 
 
+@refuses_long_integers
 class Memories:
     """Memory entries, and search over them, the events and the messages.
 

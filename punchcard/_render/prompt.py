@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from itsdangerous import BadData, URLSafeSerializer
 
+from .._base.json import refuses_long_integers
 from .._formats import Conversation, LayoutSource, to_anthropic, to_gemini, to_openai, to_text
 from .._lore import LoreDecision
 from ..errors import ConflictError, UsageError
@@ -62,6 +63,7 @@ class Trace:
     scripts: Sequence[ScriptRun] = ()
 
 
+@refuses_long_integers
 class Prompt:
     """What to send to the model. Pass it, or its ``receipt``, to ``append`` with the reply.
 

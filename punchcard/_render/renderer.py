@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sys
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -76,7 +77,7 @@ class Renderer:
             card=view.setup.card_of(view.actor),
             preset=preset,
             lore=preset.lore if view.setup.dialect == "plain" else _as_mvu_sets(preset.lore),
-            budget=preset.budget if budget is None else budget,
+            budget=max(min(preset.budget if budget is None else budget, sys.maxsize), -sys.maxsize),
             mode=mode,
             options=merge_options(preset.options, options) if options else preset.options,
             seed=seed,

@@ -223,6 +223,9 @@ class Timeline:
 
     def children(self, id: int, *, after: int | None = None, limit: int | None = None) -> list[Record]:
         after, limit = -1 if after is None else after, _LARGEST_ID if limit is None else limit
+        if type(after) is not int or type(limit) is not int:
+            raise UsageError("give whole numbers as after and limit")
+        after, limit = (min(max(each, -1), _LARGEST_ID) for each in (after, limit))
         return [self._peek(row) for row in turns.children(self.db, self.number, id, after, limit)]
 
     def written_after(self, id: int, limit: int) -> list[Record]:

@@ -14,7 +14,7 @@ from .._assets.library import AssetSource, Library
 from .._assets.lorebook.model import Lorebook
 from .._assets.preset.model import Preset
 from .._assets.preset.reader import PresetSource, read_preset
-from .._base.json import plain_json
+from .._base.json import is_too_long, plain_json
 from .._base.message import ROLES, Message
 from .._base.meter import Meter, WriteAllowance
 from .._lang.js import has_ejs
@@ -130,7 +130,9 @@ def _note(note: object) -> dict[str, Any]:
     fields = {**_NO_NOTE, **{key: value for key, value in given.items() if value is not None}}
     if type(fields["role"]) is int and 0 <= fields["role"] < len(ROLES):
         fields["role"] = ROLES[fields["role"]]
-    depth_is_sound = type(fields["depth"]) is int and fields["depth"] >= 0
+    depth_is_sound = (
+        type(fields["depth"]) is int and fields["depth"] >= 0 and not is_too_long(fields["depth"])
+    )
     if len(fields) > len(_NO_NOTE) or not (
         isinstance(fields["text"], str) and depth_is_sound and fields["role"] in ROLES
     ):

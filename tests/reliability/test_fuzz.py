@@ -28,13 +28,13 @@ def test_changed_input_is_taken_or_refused_with_an_error_of_ours(runtime, name):
     rng = Random(name)
     inputs = [mutate(rng.choice(seeds(name)), words(name), rng) for _ in range(30)]
     inputs += [stretched(name, number, 2_000) for number in range(3)]
-    taken = [feed(HARNESSES[name], runtime, data) for data in inputs]
+    taken = [feed(name, runtime, data) for data in inputs]
     assert any(taken), "the harness no longer reaches past its parser"
 
 
 @pytest.mark.parametrize(("name", "text"), FOUND)
 def test_input_that_once_found_a_fault_no_longer_does(runtime, name, text):
-    feed(HARNESSES[name], runtime, text.encode())
+    feed(name, runtime, text.encode())
 
 
 @pytest.mark.parametrize("wrong", [None, {"a": {}}, [{}], -1, "text"])

@@ -39,7 +39,7 @@ SOURCE = (
     "{% message 'system' %}{{ character.description }} {{ state }} {{ facts }}{% endmessage %}{% history %}"
 )
 PRESET = {"source": SOURCE, "memory": {"consolidate": False}}
-# A text there names a model to download.
+# A text there, or True, names a model to download.
 MODELS = {"tokenizer", "embedder", "rerank", "llm"}
 # Where a value may lie inside an argument.
 INSIDE = {
@@ -89,7 +89,7 @@ class Story:
             "through": self.turn,
             "role": "assistant" if call == "session.append" else "user",
             "card": CARD,
-            "lorebook": {"entries": []},
+            "book": {"entries": []},
             "access": None,
             "every": None,
             "meta": None,
@@ -103,6 +103,8 @@ class Story:
             "request": b"",
             "write": lambda: (b"", None),
             "ops": [],
+            "paths": [],
+            "files": [],
             "mapping": {},
             "source": {"assets": CARD, "punchcard": CARD}.get(owner, "{{ a }}"),
             "file": self.session.export_save() if "save" in call else self.session.export_chat(),
@@ -141,7 +143,7 @@ def calls_of(owner):
 
 def placings(name):
     for label, value in AWKWARD.items():
-        if not (name in MODELS and isinstance(value, str)):
+        if not (name in MODELS and isinstance(value, str | bool)):
             yield label, value
         for number, inside in enumerate(INSIDE.get(name, lambda value: ())(value)):
             yield f"{label}, inside ({number})", inside
@@ -168,9 +170,7 @@ def check_whole(session):
         session.render(budget=10**6, preset=PRESET)
         session.export_chat()
         save = session.export_save()
-        session._engine and punchcard.Runtime(session._engine, "copies").import_save(
-            save, id=str(next(_copies))
-        )
+        punchcard.Runtime(session._engine, "copies").import_save(save, id=str(next(_copies)))
     except PunchcardError as error:
         raise AssertionError(f"the story is broken: {error}") from error
 
@@ -185,10 +185,10 @@ def fault_of(story, function, arguments):
             raise
         except PunchcardError as error:
             str(error)
-        if story.session.id in [each.id for each in story.runtime.sessions()]:
-            if story.session._timeline.position() != before:
-                check_whole(story.session)
-                story.session.checkout(before.head)
+        is_kept = story.session.id in [each.id for each in story.runtime.sessions()]
+        if is_kept and story.session._timeline.position() != before:
+            check_whole(story.session)
+            story.session.checkout(before.head)
     except Exception as error:
         return f"{type(error).__name__}: {error!s:.100}"
     return None

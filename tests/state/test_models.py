@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 import punchcard
 from punchcard import _state as layer
 from punchcard._lang.reply import ParsedReply
+from punchcard._state.nodes import Merged, size_of
+from punchcard._state.projection import size_of_patches
 from punchcard.limits import Limits
 from tests.state.playing import ANN, canonical, op, printed, private, shown
 
@@ -233,5 +235,7 @@ def test_stock_jsonpatch_replays_the_oplog_to_the_same_bytes(data):
         )
         assert {entry["op"] for log in logs for entry in log} <= {"add", "remove", "replace"}
         assert layer.display(layer.state_node(story, None))["law"]["tax"] == 7
+        if story.size is not None:
+            assert story.size == size_of(Merged(story.tree)) + size_of_patches(story.patches)
         if story.size is not None and not story.patches:
-            assert story.size == len(list(paths(layer.display(layer.state_node(story, None)))))
+            assert story.size.nodes == len(list(paths(layer.display(layer.state_node(story, None)))))

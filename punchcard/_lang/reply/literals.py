@@ -9,12 +9,11 @@ from typing import Any
 import pyjson5
 
 from ...errors import StateError
+from ...limits import MAX_INTEGER_BITS
 
 Number = int | float
 
 MAX_NESTING = 200
-# Python refuses to print an integer of more than 4,300 digits, so one could not be stored.
-MAX_INTEGER_BITS = 4096
 
 # In 'Maren's hut' and 'the boys' room' the quote cannot be the closing one, as a word follows it.
 _APOSTROPHE = r"(?<=\w)'(?=[^\W\d])|(?<=s)'(?= [^\W\d])"
