@@ -17,7 +17,7 @@ from .._assets.files import parse_document, read_bytes
 from .._assets.library import Library
 from .._assets.lorebook.export import to_world_info
 from .._assets.lorebook.model import Lorebook
-from .._base.json import thaw
+from .._base.json import check_type, thaw
 from .._base.yaml import dump_yaml
 from .._state.tree import parse_path, parse_pointer
 from .._story import Turn
@@ -231,6 +231,7 @@ class ScenarioCase:
 
 def find_scenarios(sources: Iterable[str | os.PathLike[str]]) -> list[ScenarioCase]:
     """Each source is a preset's file or name, a file of scenarios, or a folder."""
+    check_type(sources, Iterable, "sources", "a list of files or names")
     files = {file.resolve(): file for source in sources for file in _files(source)}
     return without_clashes(case for file in files.values() for case in cases_in(file))
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
+from .._base.meter import check_write_time
 from .._lang.reply.literals import read_json5
 from .._lang.reply.reader import Call, ParsedReply
 from ..errors import LimitError, StateError
@@ -52,9 +53,10 @@ def apply_script_writes(data: StoryData, writes: Sequence[Mapping[str, Any]], sc
     """Each has a ``path`` and, unless it deletes, a ``value``."""
     run = _Run(data, scope)
     before = after = run.state()
-    for write in writes:
-        after = _written(after, write["path"], write.get("value", ABSENT))
     try:
+        for write in writes:
+            check_write_time()
+            after = _written(after, write["path"], write.get("value", ABSENT))
         run.rejected += run.adopt(before, after)
     except LimitError as error:
         return Outcome(data, [], [], [], [Rejection("invalid_value", "", "a script's write", str(error))])

@@ -159,6 +159,8 @@ def _edit_meta(editor: Editor, name: str, location: Location, field: str, value:
 _OPS = ("add", "replace", "remove", "move", "increment")
 _INSTRUCTIONS = (("system_prompt",), ("post_history_instructions",), ("extensions", "depth_prompt"))
 _NEEDS_A_KEY = "only an object can be merged into an object: give a key too"
+# Names in place of {{user}} can make a path far longer than its reply.
+_LONGEST_PATH = 10_000
 _OP_ALIASES = {"insert": "add", "delta": "increment"}
 
 
@@ -170,7 +172,7 @@ class Command:
 
     def rejection(self, error: StateError) -> Rejection:
         source = self.text or json.dumps(self.argument, ensure_ascii=False)
-        return Rejection(error.code, error.path, source, error.cause)
+        return Rejection(error.code, error.path[:_LONGEST_PATH], source, error.cause)
 
 
 def apply_reply(data: StoryData, reply: ParsedReply, scope: Scope, *, greeting: bool = False) -> Outcome:

@@ -19,6 +19,7 @@ from .._story import Store
 from .._story.sql import open_database
 from ..errors import UsageError
 from ..limits import DEFAULT_LIMITS, Limits
+from .files import to_path
 
 
 class Engine:
@@ -37,6 +38,8 @@ class Engine:
     ) -> None:
         if clock is not None and not callable(clock):
             raise UsageError("clock: give a function that returns a datetime, not the time itself")
+        if isinstance(address, str):
+            to_path(address, "store")
         self.limits = _to_limits(limits)
         self.library = Library(paths, self.limits)
         counter, model = TokenCounter(tokenizer), Embedder(embedder)

@@ -612,7 +612,7 @@ def large_book(runtime):
 
 
 def large_state(runtime):
-    state = {f"n{n}": {key: "The mill is old. " * 5 for key in "abcdefghi"} for n in range(2000)}
+    state = {f"n{n}": dict.fromkeys("abcdefghi", "The mill is old. " * 5) for n in range(2000)}
     reply = "".join(f"_.set('n{n}.a', 'The mill is new.');" for n in range(100))
     play(runtime.create_session(CARD, state={**state, "deep": nested(40)}), reply)
 

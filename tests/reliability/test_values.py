@@ -94,7 +94,7 @@ class Story:
             "every": None,
             "meta": None,
             "kind": "card",
-            "sources": [CARD],
+            "sources": [] if owner == "punchcard" else [CARD],
             "asset": punchcard.load_card(CARD),
             "layout": "chatml",
             "answer": {"choices": []},
@@ -104,7 +104,6 @@ class Story:
             "write": lambda: (b"", None),
             "ops": [],
             "paths": [],
-            "files": [],
             "mapping": {},
             "source": {"assets": CARD, "punchcard": CARD}.get(owner, "{{ a }}"),
             "file": self.session.export_save() if "save" in call else self.session.export_chat(),
@@ -180,7 +179,7 @@ def fault_of(story, function, arguments):
     before = story.session._timeline.position()
     try:
         try:
-            use(function(*map(arguments.pop, positional), **arguments))
+            use(function(*[arguments.pop(name) for name in positional], **arguments))
         except StoreError:
             raise
         except PunchcardError as error:

@@ -151,3 +151,15 @@ def test_injected_prompts_are_filtered_then_scanned_or_placed(runtime, preset):
     play(session, patch(("replace", "/hp", 0)))
     text = session.render().text
     assert "Thunder." in text and text.count("[[storm]]") == 1
+
+
+def test_a_value_that_the_schema_refuses_turns_off_no_clamp_on_another(runtime, caplog):
+    session = runtime.create_session(card(scripts=[schema(SHAPE)]))
+    faults = {"/mood": "sleepy", "/bag/oar": {"count": "many"}}
+    session.apply([{"op": "add", "path": path, "value": value} for path, value in faults.items()])
+    for _ in range(2):
+        turn = play(session, patch(("replace", "/hp", 500), ("add", "/bag/rope", {"count": "2"})))
+    assert not turn.rejected
+    bag = {"oar": {"count": "many", "note": ""}, "rope": {"count": 2, "note": ""}}
+    assert state(session) == {"hp": 100, "mood": "sleepy", "bag": bag}
+    assert caplog.text.count("does not suit its schema") == 1 and "/mood" in caplog.text

@@ -1,6 +1,6 @@
 """Finds mistakes in templates, presets, cards and books, with no model. Files are checked together."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,8 +13,10 @@ from ..._assets.library import Library
 from ..._assets.lorebook.model import Lorebook
 from ..._assets.preset.model import Preset
 from ..._assets.preset.reader import read_preset
+from ..._base.json import check_type
 from ..._lang.jinja import Source, referenced_templates
 from ..._state.nodes import Merged
+from ..._turn.files import to_path
 from ...errors import (
     AssetError,
     LimitError,
@@ -164,6 +166,12 @@ def lint_files(
     paths: Sequence[Path], *, state: Path | None = None, ignore: Collection[str] = ()
 ) -> list[Finding]:
     """By file and line. A folder stands for the files in it, and ``state`` is a file of initial state."""
+    check_type(paths, Iterable, "paths", "a list of paths")
+    check_type(ignore, Iterable, "ignore", "a list of rules")
+    paths, state = (
+        [to_path(each, "paths") for each in paths],
+        None if state is None else to_path(state, "state"),
+    )
     for rule in ignore:
         if rule not in RULES:
             raise UsageError(f"no rule is named {rule!r}. {did_you_mean(rule, RULES) or ', '.join(RULES)}")
