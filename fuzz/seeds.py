@@ -297,7 +297,7 @@ def _regex() -> list[str]:
 
 
 def _stream() -> Iterator[str]:
-    yield from list(_reply())[::8]
+    yield from [text for text in _reply() if len(text) < 200][::8]
     yield "<think>Hm.</think>Bo: A.\n```\n<UpdateVariable>\n_.add('g', 1); // b\n</UpdateVariable>\n```\nC."
     yield "Hm.</think> A <<b>> c <Event>d</Event> _.set('a', ')'); e"
 

@@ -40,7 +40,7 @@ class StateError(PunchcardError):
     """``code`` is one of a closed list; ``path`` is the pointer or patch key at fault."""
 
     def __init__(self, cause: str, *, code: str = "invalid_state", path: str = "") -> None:
-        super().__init__(f"{path}: {cause} ({code})" if path else f"{cause} ({code})")
+        super().__init__(f"{path:.300}: {cause} ({code})" if path else f"{cause} ({code})")
         self.cause, self.code, self.path = cause, code, path
 
     def _restated(self, path: str, *, cause: str = "", code: str = "") -> "StateError":

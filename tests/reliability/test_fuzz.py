@@ -12,8 +12,10 @@ from fuzz.stretch import stretched
 from punchcard import AssetError
 from punchcard._turn.save_format import BODIES
 
+HUGE = {"budgetPriority": 10**400}
 FOUND = [
     ("lorebook", json.dumps({"entries": [{"content": "A.", "order": 2**53 + 1, "groupWeight": 10**30}]})),
+    ("book_file", json.dumps({"lorebookVersion": 5, "entries": [{"text": "A.", "contextConfig": HUGE}]})),
 ]
 
 

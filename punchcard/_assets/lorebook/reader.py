@@ -1,6 +1,7 @@
 """Reads a lorebook in any known format."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -115,7 +116,9 @@ def _novelai(book: Raw) -> Format:
     def adjust(values: Values, raw: Raw) -> None:
         config = raw.get("contextConfig")
         priority = config.get("budgetPriority") if isinstance(config, dict) else None
-        values.setdefault("order", priority if isinstance(priority, int | float) else 0)
+        with suppress(ValueError):
+            values.setdefault("order", coerce.number(priority))
+        values.setdefault("order", 0)
         values["keys"] = tuple(map(_novelai_key, values.get("keys", ())))
         if str(raw.get("category", "")) in switched_off:
             values["enabled"] = False
