@@ -51,7 +51,7 @@ def _harness(function: Callable[[bytes], None]) -> Callable[[bytes], None]:
 @_harness
 def stream(data: bytes) -> None:
     """However a reply is cut, its stream shows what the whole does."""
-    text, rng = text_of(data), Random(data)
+    text, rng = text_of(data)[:120], Random(data)  # Short, as each character may cost a new reading.
     marks = (("<<", ">>"),) if len(text) % 3 == 0 else ()
     whole = ParsedReply(text, marks=marks)
     wanted = whole.reading("Bo").display_text
