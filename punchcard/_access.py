@@ -1,19 +1,22 @@
 """Who may know what."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Final
 
-from ._base.meter import Meter
+from ._base.json import check_type
+from ._base.meter import ConditionAllowance
 from ._lang.jinja import check_expression, evaluate
-from .errors import PunchcardError, UsageError
+from .errors import LimitError, PunchcardError, UsageError
 
 # A NUL keeps these apart from the name of any card or user.
 NARRATOR: Final = "\0narrator"
 HOST: Final = "\0host"
 
 _SCOPES = ("global", "shared", "private", "conditional")
+_PAST_A_LIMIT = "access conditions ran past the limit {}, so what they guard stays hidden"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +33,7 @@ class Access:
     condition: str | None = None
 
     def __post_init__(self) -> None:
+        check_type(self.scope, str, "access: its scope", "a str")
         if self.scope not in _SCOPES:
             raise UsageError(f"access: unknown scope {self.scope!r}; use one of {', '.join(_SCOPES)}")
         names: object = self.participants
@@ -74,6 +78,8 @@ def to_access(value: object) -> Access:
         return value
     if not isinstance(value, Mapping):
         raise UsageError('access: give an Access, or a mapping such as {"scope": "private", "owner": "Ann"}')
+    for field in value:
+        check_type(field, str, "access: the name of a field", "a str")
     if unknown := set(value) - {"scope", "participants", "owner", "condition"}:
         raise UsageError(f"access: unknown field {min(map(str, unknown))!r}")
     if value.get("scope") == "shared" and "participants" not in value:
@@ -89,9 +95,10 @@ ConditionNames = Callable[[str, str, Callable[[Mapping[str, Any]], bool]], Mappi
 class Conditions:
     """The unfiltered state of one turn, as conditions see it. Each is evaluated once."""
 
-    def __init__(self, names: ConditionNames, meter: Callable[[], Meter]) -> None:
+    def __init__(self, names: ConditionNames, allowance: ConditionAllowance) -> None:
         self._names = names
-        self._meter = meter
+        self._allowance = allowance
+        self.warnings: list[str] = []
         self._verdicts: dict[tuple[str, str], bool] = {}
         self._read: dict[tuple[str, str], Secrets] = {}
 
@@ -104,11 +111,14 @@ class Conditions:
                 return True
 
             try:
-                self._verdicts[key] = evaluate(
-                    condition, self._names(actor, condition, passes), self._meter()
-                )
-            except PunchcardError:
+                names = self._names(actor, condition, passes)
+                with self._allowance.running() as meter:
+                    self._verdicts[key] = evaluate(condition, names, meter)
+            except PunchcardError as error:
                 self._verdicts[key] = False
+                if isinstance(error, LimitError) and not self.warnings:
+                    self.warnings.append(_PAST_A_LIMIT.format(error.limit or "of a template"))
+                    logging.getLogger("punchcard").warning("%s", *self.warnings)
         return self._verdicts[key]
 
     def secrets_read(self, condition: str, actor: str) -> Secrets:

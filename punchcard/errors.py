@@ -13,6 +13,7 @@ PunchcardError
 └── UsageError      an argument is wrong, or an extra is not installed
 """
 
+import copy
 import copyreg
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -39,8 +40,15 @@ class StateError(PunchcardError):
     """``code`` is one of a closed list; ``path`` is the pointer or patch key at fault."""
 
     def __init__(self, cause: str, *, code: str = "invalid_state", path: str = "") -> None:
-        super().__init__(f"{path}: {cause} ({code})" if path else f"{cause} ({code})")
+        super().__init__(f"{path:.300}: {cause} ({code})" if path else f"{cause} ({code})")
         self.cause, self.code, self.path = cause, code, path
+
+    def _restated(self, path: str, *, cause: str = "", code: str = "") -> "StateError":
+        """The same error, of the same class, at another place."""
+        error = copy.copy(self)
+        error.cause, error.code, error.path = cause or self.cause, code or self.code, path
+        error.args = StateError(error.cause, code=error.code, path=path).args
+        return error
 
 
 class TemplateError(PunchcardError):

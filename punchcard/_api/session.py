@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from .._access import HOST, Access, to_access
 from .._assets.preset.reader import PresetSource, read_preset
-from .._base.json import plain_json
+from .._base.json import plain_json, refuses_long_integers
 from .._base.message import Message
 from .._base.page import Page
 from .._memory import Events, Memories
@@ -54,6 +54,7 @@ _log = logging.getLogger("punchcard")
 _STAYS_VISIBLE = "a continued message stays as visible as it was: leave out access= and hidden="
 
 
+@refuses_long_integers
 class Session(Follower):
     """A tree of turns and a head. Get one from a ``Runtime``.
 
@@ -195,7 +196,7 @@ class Session(Follower):
             options=options and plain_json(options, "options"),
             seed=seed,
             prefill="" if prefill is None else check_text(prefill, engine.limits),
-            tools=() if tools is None else read_tools(tools),
+            tools=() if tools is None else read_tools(tools, engine.limits),
             tokenizer=tokenizer,
         )
         return engine.renderer.render(inputs)

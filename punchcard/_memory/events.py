@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from .._access import GLOBAL, Access, Viewer, narrowest, to_access
-from .._base.json import decode, encode
+from .._base.json import decode, encode, refuses_long_integers
 from .._base.message import replace_names
 from .._base.page import Page, check_page
 from .._story import Draft, Follower, Record, Timeline, Viewpoint, Writer, items, writing
@@ -185,6 +185,7 @@ def erasable(viewer: Viewer, timeline: Timeline, kind: str, id: str) -> str:
     return id
 
 
+@refuses_long_integers
 class Events(Follower):
     """An event is anchored to the head, holds on every path through it, and never moves it."""
 

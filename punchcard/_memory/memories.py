@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from .._access import HOST, Access, Viewer
-from .._base.json import encode
+from .._base.json import encode, refuses_long_integers
 from .._base.page import Page, check_page
 from .._story import Draft, Follower, Record, Timeline, TurnPath, Viewpoint, Writer, writing
 from .._story.sql.sessions import ROOT
@@ -26,6 +26,7 @@ from .request import Hit, Request
 from .search.service import Search
 
 
+@refuses_long_integers
 class Memories(Follower):
     """Memory entries, and search over them, the events and the messages.
 

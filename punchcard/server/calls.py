@@ -7,14 +7,14 @@ from urllib.parse import unquote
 from weakref import WeakValueDictionary
 
 from fastapi import Depends, Header, Path, Query, Request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
 from .. import HOST, NARRATOR, Catalogue, Runtime, Session
 from ..errors import ConflictError
 from .problems import Problem
 from .telemetry import Metrics
-from .wire import Json, to_json
+from .wire import BoundedBody, Json, to_json
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ ActorField = Annotated[str | None, Field(description=_ACTOR)]
 ExpectHead = Annotated[int | None, Query(description=_EXPECT_HEAD)]
 
 
-class Body(BaseModel):
+class Body(BoundedBody):
     model_config = ConfigDict(extra="forbid")
 
 

@@ -6,12 +6,14 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from .. import DEFAULT_TENANT, Runtime
+from ..limits import DEFAULT_LIMITS
 from .keys import Keys, confirming
 from .problems import HANDLED, Problem, to_problem
 from .rates import Rates
 from .settings import DEFAULT_RATE, Settings, is_loopback, shared_folder
 
 _OPEN_PATHS = ("/healthz", "/openapi.json")
+_BYTES_PER_VALUE = 32
 
 
 class Guard:
@@ -20,6 +22,7 @@ class Guard:
         self._keys = Keys(runtime.admin, are_required=settings.require_keys)
         self._rates = Rates(shared_folder())
         self._largest = runtime.limits.request_bytes
+        self._most_values = max(self._largest, DEFAULT_LIMITS.request_bytes) // _BYTES_PER_VALUE
         self._settings = settings
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -30,7 +33,7 @@ class Guard:
                 await self._admit(scope, Headers(scope=scope))
             except HANDLED as error:
                 return await to_problem(error).response(scope["path"])(scope, receive, send)
-            receive = self._counting(receive)
+            receive = self._counting(scope, receive)
         await self._app(scope, receive, send)
 
     async def _admit(self, scope: Scope, headers: Headers) -> None:
@@ -64,14 +67,21 @@ class Guard:
         if not is_allowed:
             raise Problem(403, "origin", "a page of another site may call only with --allow-origin")
 
-    def _counting(self, receive: Receive) -> Receive:
-        size = 0
+    def _counting(self, scope: Scope, receive: Receive) -> Receive:
+        size = values = 0
 
         async def counted() -> Message:
-            nonlocal size
+            nonlocal size, values
             message = await receive()
-            size += len(message.get("body", b""))
+            body = message.get("body", b"")
+            size += len(body)
             self._check_size(size)
+            # FastAPI parses such a body on the event loop, and a value costs far more than a byte.
+            if getattr(scope.get("route"), "body_field", None):
+                values += len(body) - len(body.translate(None, b",[{"))
+                if values > self._most_values:
+                    detail = f"the body has more than {self._most_values:,} commas and opening brackets"
+                    raise Problem(413, "limit", detail, limit="request_bytes")
             return message
 
         return counted

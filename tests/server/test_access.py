@@ -38,7 +38,7 @@ BODIES = {
 }
 
 
-def furnish(runtime, client, key):
+def furnish(runtime, client, key, tenant):
     """Gives a request for each route, aimed at what this tenant has."""
     card = {**CARD, "description": SECRET}
     client.put("/v1/assets/card/hers", json=card, headers=key).raise_for_status()
@@ -56,6 +56,8 @@ def furnish(runtime, client, key):
         for method, operation in methods.items():
             name = operation["operationId"]
             url = path.format(**names | ({"memory": shared} if name.endswith("_of_tenant") else {}))
+            if name == "erase_tenant":
+                url = path.format(name=tenant)
             yield name, method, url, BODIES.get(name.removesuffix("_of_tenant"))
 
 
@@ -69,7 +71,7 @@ def test_no_route_serves_another_tenant_or_a_caller_with_no_key(store):
         assert runtime.admin.revoke_key(revoked["Authorization"].removeprefix("Bearer "))
         forged = {"Authorization": hers["Authorization"][:-64] + "0" * 64}
         ann = runtime.tenant("ann")
-        routes = list(furnish(ann, client, hers))
+        routes = list(furnish(ann, client, hers, "ann"))
         before = (ann.session("story").export_save(), ann.memory.all())
         # His own upload comes last, so that "hers" is never a name of his.
         routes.sort(key=lambda route: route[0] in ("upload_asset", "set_variable"))

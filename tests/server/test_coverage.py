@@ -72,9 +72,9 @@ def sweep():
         for call in CALLS.keys() - UNWATCHED:
             owner, name, member = CALLS[call]
             patch.setattr(owner, name, watched(member, lambda call=call: made.add(call)))
-        for place in range(len(list(furnish(runtime, client, add_key(runtime, "default"))))):
+        for place in range(len(list(furnish(runtime, client, add_key(runtime, "default"), "default")))):
             tenant, key = runtime.tenant(str(place)), add_key(runtime, str(place))
-            name, method, url, body = list(furnish(tenant, client, key))[place]
+            name, method, url, body = list(furnish(tenant, client, key, str(place)))[place]
             request = {"json": body}
             if name in ("import_chat", "import_save"):
                 file = getattr(tenant.session("story"), name.replace("import", "export"))()
