@@ -4,7 +4,7 @@ extends: roleplay
 template: companion.j2
 
 memory:
-  facts_share: 0.12
+  facts_share: 0.24
   # "The exam is on Friday" means little without the day on which it was said.
   facts_dated: true
 

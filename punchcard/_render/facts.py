@@ -18,6 +18,8 @@ _HEADING_TOKENS = 24
 _MOST_MISSES = 8
 # What the host adds this early is on the sheet at once, as no prompt has been cached yet.
 _OPENING_DEPTH = 1
+# The importance of an entry, by default. The rules give their quotes less.
+_WRITTEN = 0.5
 _MOST_BYTES_PER_TOKEN = 32
 _FACT_OVERHEAD = 600
 
@@ -61,10 +63,12 @@ class _Kept(NamedTuple):
 
 
 class _Column:
-    """Takes entries, best first, while they fit."""
+    """Takes entries, best first, while they fit. Quotes, which say less to a token, stop at half of it."""
 
     def __init__(self, room: int) -> None:
         self.room = max(room - _HEADING_TOKENS, 0)
+        # The most that it may come to, and the part of that which it has yet to close to quotes.
+        self.most, self._closed_to_quotes = room, room - room // 2
         self.taken: dict[str, tuple[Fact, FactView, int]] = {}
         self.missed: list[Fact] = []
         self._days: set[date | None] = set()
@@ -78,6 +82,9 @@ class _Column:
         return len(self.missed) >= _MOST_MISSES
 
     def offer(self, fact: Fact, view: FactView, inputs: Inputs) -> None:
+        if self._closed_to_quotes and not self.missed and _is_guess(fact):
+            self.room = max(self.room - self._closed_to_quotes, 0)
+            self.most, self._closed_to_quotes = max(self.most - self._closed_to_quotes, self.tokens), 0
         is_huge = len(view.line) > self.room * _MOST_BYTES_PER_TOKEN
         day = None if inputs.preset.memory.facts_dated else _day_of_quote(fact)
         line = view.line if day in self._days else dated(view.line, day)
@@ -112,6 +119,11 @@ def dated(text: str, day: date | None) -> str:
 def _day_of_quote(fact: Fact) -> date | None:
     memory = fact.memory
     return memory.created_at.date() if QUOTE in memory.tags and not memory.pinned else None
+
+
+def _is_guess(fact: Fact) -> bool:
+    """A quote that neither corrects a written entry nor was given weight by a person."""
+    return _day_of_quote(fact) is not None and fact.memory.importance < _WRITTEN
 
 
 def _as_item(line: str) -> str:
@@ -222,7 +234,7 @@ class FactsView(_LazyList):
             standing.views(),
             recent.views(),
             OnSheet(frozenset({*standing.taken, *stale}), frozenset(filter(None, quoted)), recent.tokens),
-            self._room if standing.missed else standing.tokens,
+            standing.most if standing.missed else standing.tokens,
             sum(fact.memory.pinned for fact in standing.missed),
         )
 

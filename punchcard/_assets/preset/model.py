@@ -91,7 +91,7 @@ class MemorySettings(ConsolidationSettings):
     mode: Literal["hybrid", "bm25", "vector"] = "hybrid"
     rerank: bool = False
     # The share of the budget that ``facts`` may take, and whether each prints with its date.
-    facts_share: float = Field(default=0.1, ge=0, le=1)
+    facts_share: float = Field(default=0.2, ge=0, le=1)
     facts_dated: bool = False
 
     def facts_tokens(self, budget: int) -> int:

@@ -6,13 +6,14 @@ from itertools import starmap
 from typing import Any, NamedTuple
 
 from ..._access import Access
+from ..._base.cache import cached_property
 from ..._base.json import decode
 from ..._story import Draft, Record
 from ..._story.sql.items import newest_versions
-from ..entry import MEMORY, QUOTE, Memory, Relation
+from ..entry import MEMORY, NOTE, QUOTE, Memory, Relation
 from ..graph import ALIAS
 from ..rules.claim import Claim, contradicts
-from ..rules.cues import subjects_in
+from ..rules.cues import CONFESSION, subjects_in
 from ..rules.english import alias_claim
 from ..rules.facts import says_only
 from ..rules.names import Cast
@@ -154,6 +155,11 @@ class Learner:
     def _importance(self, quote: Quote, score: float, strand: Strand, ended: list[Memory]) -> float:
         """A quote outranks all that it may correct, so that none of that is shown without it."""
         known, cast = self._batch.known(strand.access), strand.cast
+        if is_noted := quote.line in self._noted:
+            score *= _REPEATED**2
+        # The model that keeps notes is the better judge of what corrects them.
+        if is_noted or CONFESSION not in quote.kinds:
+            known = [each for each in known if each.source != NOTE]
         bearings = [
             (each, bearing(quote, each.content, self._subjects_of(each) - cast.words)) for each in known
         ]
@@ -164,6 +170,19 @@ class Learner:
         elif bearings:
             score *= _REPEATED
         return max([importance(score), *(above(each) for each in corrected)])
+
+    @cached_property
+    def _noted(self) -> set[int]:
+        """The lines of the replies that wrote a note, and of the message before each."""
+        items = self._batch.anchored(MEMORY)
+        depths = {item.depth for item in items if item.body and item.body.get("source") == NOTE}
+        said = [(line, each.depth) for line, each in enumerate(self._scene.records) if each.message]
+        return {
+            line
+            for place, (_, depth) in enumerate(said)
+            if depth in depths
+            for line, _ in said[max(place - 1, 0) : place + 1]
+        }
 
     def _subjects_of(self, memory: Memory) -> frozenset[str]:
         if memory.content not in self._subjects:
