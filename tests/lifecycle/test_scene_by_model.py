@@ -81,6 +81,16 @@ def test_an_invented_or_malformed_fact_is_reported_and_costs_no_other():
         assert contents(session.memory) == [ALLERGY["text"]]
 
 
+def test_a_true_fact_with_the_wrong_number_is_tied_to_the_message_that_holds_it():
+    miscounted = {"sources": [1], "text": "The ferry leaves on Friday, not Monday."}
+    with opened(Model(Friday={"facts": [miscounted]})) as runtime:
+        session = story(runtime)
+        session.append("user", "Are there walnuts in that?")
+        told = session.append("assistant", "Bad news. The ferry leaves on Friday now, not Monday.")
+        assert not session.consolidate().findings
+        assert [each.turn_id for each in session.memory.all() if each.type == "fact"] == [told.id]
+
+
 def test_a_correction_ends_a_fact_until_it_is_undone_and_survives_an_edit_between_them():
     with opened(Model(Monday={"facts": [MONDAY]}, Friday={"corrections": [FRIDAY]})) as runtime:
         session = story(runtime)

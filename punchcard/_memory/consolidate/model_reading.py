@@ -1,6 +1,6 @@
 """With a model: one call reads a scene, and what it finds is tied to the messages that it came from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..._access import Access
@@ -226,17 +226,23 @@ def _sources(item: Sourced, messages: Sequence[Said], strand: Strand) -> list[Sa
     holders = [each for each in messages if " " in evidence and evidence in " ".join(_words(each))]
     if holders and cited.isdisjoint(holders):
         cited.add(holders[0])
-    text = "\n".join(f"{each.speaker}: {each.text}" for each in cited)
-    if not holders and not is_grounded(item.text, text, share=0.5, at_least=2):
+    if not holders and not is_grounded(item.text, _script(cited), share=0.5, at_least=2):
+        # A small model miscounts. With no number to go by, one message must hold nearly all of its words.
+        cited = {each for each in messages if is_grounded(item.text, _script([each]), share=0.8, at_least=3)}
+    if not cited:
         return []
     last = max(cited)
-    own = subjects_in(item.text) - strand.cast.words - subjects_in(text)
+    own = subjects_in(item.text) - strand.cast.words - subjects_in(_script(cited))
     # For each word that only other messages hold: the nearest one before, or else the first one after.
     for other in sorted(messages, key=lambda each: (each > last, abs(each.line - last.line))) if own else ():
         if shared := own & subjects_in(other.text):
             cited.add(other)
             own -= shared
     return sorted(cited)
+
+
+def _script(messages: Iterable[Said]) -> str:
+    return "\n".join(f"{each.speaker}: {each.text}" for each in messages)
 
 
 def _words(message: Said) -> list[str]:
