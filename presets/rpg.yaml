@@ -3,6 +3,10 @@ description: Roleplay in which the model keeps the state up to date, marks event
 extends: roleplay
 template: rpg.j2
 
+memory:
+  # The whole state follows the history too, where no cache holds it. The notes are above, where one does.
+  max_tokens: 350
+
 options:
   instructions: >-
     You run a game for {{user}}, playing {{char}} and the world around them. Be fair: an attempt may fail,

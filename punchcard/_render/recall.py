@@ -1,5 +1,6 @@
 """Fills a prompt's room for recall: each thing once, with what belongs beside it, and dated."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -9,7 +10,6 @@ from typing import NamedTuple
 from .._memory import Hit
 from .._memory.request import Recalled
 from .._memory.rules.text import size
-from .._memory.search.spans import sentence_spans
 from .inputs import Inputs
 
 LONG_PAUSE = timedelta(hours=6)
@@ -19,6 +19,8 @@ FRAME_TOKENS, _AGE_TOKENS, _HEADING_TOKENS = 2, 6, 14
 _SHORTEST_REPEAT = 24
 _MOST_MISSES = 8
 _GAP = " … "
+# As fine as quotes are cut: also before a small letter, and beside an action.
+_SENTENCE_GAP = re.compile(r'(?<=[.!?*]) |(?<=[.!?,]["”]) |(?<=[。！？])(?![”」』。！？]) ?| (?=\*\w)')
 _UNITS = (("year", 365 * 24, 2), ("month", 730, 2), ("week", 7 * 24, 2), ("day", 24, 1), ("hour", 1, 0))
 
 
@@ -121,7 +123,7 @@ class Block:
             return None
         if recalled.span is None:
             return recalled._replace(hit=hit)
-        sentences = [text[begin:end] for begin, end in sentence_spans(text)]
+        sentences = [each for each in _SENTENCE_GAP.split(text) if each]
         runs = [(is_shown, list(run)) for is_shown, run in groupby(sentences, self._is_shown)]
         if any(is_shown for is_shown, _ in runs):
             text = _GAP.join(" ".join(run) for is_shown, run in runs if not is_shown)

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from math import exp, log1p
 from typing import NamedTuple
 
 from .claim import Claim
 from .cues import CHANGE, CONFESSION, FIGURE, WEIGHTS, cues_in, figures, subjects
 from .facts import find_claims
 from .names import Cast
+from .salience import salience
 from .text import CJK, Sentence, attribute, size, word_set
 
 # A passage that scores less is not kept.
@@ -23,6 +25,10 @@ _MOST_BYTES, _CONFESSION_BYTES = 190, 280
 _SHORT_BYTES = 110
 _LEAST_SAVING = 20
 _LEAST_SEED = 1.1
+# The salience from which a sentence is looked at, and from which it joins the one beside it.
+_SALIENT, _JOINS = -2.5, 0.0
+# A passage's score is this much of its cues' and of its salience, and so much more.
+_BY_CUES, _BY_WORDING, _OFFSET = 0.45, 0.8, 2.3
 _FIRST_PERSON = word_set("i i'm i've i'll i'd me my mine we we'll our")
 # These lean on the sentence before.
 _POINTS_BACK = re.compile(
@@ -83,6 +89,7 @@ class _Read(NamedTuple):
     subjects: frozenset[str]
     claims: tuple[Claim, ...]
     names: tuple[str, ...]
+    salience: float
 
     @property
     def substance(self) -> float:
@@ -114,7 +121,8 @@ class _Read(NamedTuple):
         """Its claim to be quoted, before anything is added around it."""
         if self.sentence.asks:
             return 0
-        return max(0, *map(self.weight, self.kinds), 1.8 * bool(self.claims), _LEAST_SEED * bool(self.names))
+        is_notable = bool(self.names) or self.salience > _SALIENT
+        return max(0, *map(self.weight, self.kinds), 1.8 * bool(self.claims), _LEAST_SEED * is_notable)
 
 
 def find_quotes(message: Sequence[Sentence], previous: Sequence[Sentence], cast: Cast) -> list[Quote]:
@@ -143,14 +151,7 @@ def find_quotes(message: Sequence[Sentence], previous: Sequence[Sentence], cast:
             )
             quote = _quote([read[place] for place in places], answers if needs else None)
             score = quote.score + _support(read, places, quote)
-            found.append(
-                (
-                    places,
-                    quote._replace(
-                        score=max(score, WORTH_KEEPING) if quote.claims else score, context=context
-                    ),
-                )
-            )
+            found.append((places, quote._replace(score=_with_wording(score, quote), context=context)))
     taken: set[int] = set()
     chosen: list[tuple[list[int], Quote]] = []
     for places, quote in sorted(found, key=lambda each: -each[1].score):
@@ -169,6 +170,14 @@ def is_taken_to_heart(reply: Sequence[Sentence]) -> bool:
     return any(map(_REACTION.search, said[:2]))
 
 
+def _with_wording(score: float, quote: Quote) -> float:
+    """Either its cues or its wording can make it worth keeping. Its rank is by both."""
+    both = _BY_CUES * score + _BY_WORDING * salience(quote.sentences, quote.kinds) + _OFFSET
+    if max(score, both) < WORTH_KEEPING and not quote.claims:
+        return score
+    return WORTH_KEEPING + log1p(exp(min(both - WORTH_KEEPING, 20)))
+
+
 def _support(read: list[_Read], places: list[int], quote: Quote) -> float:
     """What matters is said early in a message, and the rest of the message dwells on it."""
     others = (each for place, each in enumerate(read) if place not in places)
@@ -184,7 +193,7 @@ def _read(sentence: Sentence, cast: Cast) -> _Read:
     # Where someone stands is over by the next message.
     claims = tuple(claim for claim in find_claims(sentence, cast) if claim.relation != "located" or kinds)
     names = () if sentence.asks else tuple(cast.strangers(sentence))
-    return _Read(sentence, kinds, subjects(sentence) - cast.words, claims, names)
+    return _Read(sentence, kinds, subjects(sentence) - cast.words, claims, names, salience([sentence], kinds))
 
 
 def _tells(said: _Read, done: _Read) -> bool:
@@ -210,7 +219,9 @@ def _passage(read: list[_Read], index: int) -> list[int]:
         places.append(place)
         return True
 
-    if _leans_back(seed) and (before := _antecedent(read, index)) is not None:
+    if index and read[index - 1].salience > _JOINS and not (seed.claims and read[index - 1].claims):
+        take(index - 1)
+    elif _leans_back(seed) and (before := _antecedent(read, index)) is not None:
         is_last = all(each.sentence.is_narration for each in read[index + 1 :])
         # A confession that closes a message refers to all that it says.
         if take(before) and CONFESSION in seed.kinds and is_last and before:
@@ -242,6 +253,8 @@ def _goes_on(seed: _Read, following: _Read, substance: float) -> bool:
         or seed.sentence.is_narration
     ):
         return bool(following.subjects or following.kinds)
+    if following.salience > _JOINS:
+        return True
     is_linked = _POINTS_BACK.match(following.sentence.text) or following.subjects & seed.subjects
     if (following.kinds & seed.kinds) - {FIGURE, "rule", "trait"}:
         return True

@@ -14,7 +14,7 @@ from .keywords import Keywords
 from .table import ROW, TERM, Table
 
 # Raise this when the columns or the analysis of text change.
-_FORMAT = 3
+_FORMAT = 4
 _COLUMNS = ("rows", "terms", "strings")
 _BLOCK = 1 << 22
 

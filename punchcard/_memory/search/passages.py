@@ -46,6 +46,8 @@ class Passage:
     is_derived: bool = False
     # It says again what one message says. An ``<Event>`` does not: its reply is searched without it.
     retells: bool = False
+    # Of a fact that was drawn from the story.
+    importance: float = 0.0
     expires: float = math.inf
     is_hidden: bool = False
 
@@ -139,6 +141,9 @@ def _of_item(row: ItemRow, timeline: Timeline) -> Passage:
         since=since,
         is_derived=is_drawn and since >= 0,
         retells=is_drawn and since == row.depth and not body.get("tagged") and body.get("source") != NOTE,
+        importance=body.get("importance", 0.5)
+        if is_drawn and body.get("type", "fact") == "fact" and row.kind == MEMORY
+        else 0,
         text=body["content" if row.kind == MEMORY else "summary"],
         time=_local_seconds(datetime.fromisoformat(body["created_at" if row.kind == MEMORY else "at"])),
         access=json.dumps(body.get("access")),

@@ -31,6 +31,8 @@ class Query:
     asks_when: bool
     # A line of a story that does not open with a question. Any other query is taken for a question.
     is_remark: bool
+    # A remark, or a line's question about "I" or "you".
+    is_personal: bool
     # Who says it, if it speaks of "I" or of "you" and not of both; and which of the two.
     speaker: str
     is_about_speaker: bool
@@ -56,6 +58,7 @@ def read_query(request: Request, speakers: Iterable[str]) -> Query:
     subject = text if is_bare else subject
     spans = passage_spans(subject)
     says_i, says_you = (pattern.search(text) is not None for pattern in (SAYS_I, SAYS_YOU))
+    is_remark = request.is_chat and not _opens_asking(text)
     return Query(
         terms=weights,
         subjects=[" ".join(subject[begin:end].split()) for begin, end in spans[:1] + spans[1:][-2:]],
@@ -64,7 +67,8 @@ def read_query(request: Request, speakers: Iterable[str]) -> Query:
         only_names=bool(named) and is_bare,
         periods=find_periods(text),
         asks_when=asks_when(text),
-        is_remark=request.is_chat and not _opens_asking(text),
+        is_remark=is_remark,
+        is_personal=is_remark or (request.is_chat and (says_i or says_you)),
         speaker=request.speaker if says_i != says_you and not named else "",
         is_about_speaker=says_i,
         is_chat=request.is_chat,

@@ -25,6 +25,7 @@ from .table import (
     NO_ROWS,
     TELLS_WHEN,
     Array,
+    best,
 )
 from .visibility import VisibleRows
 
@@ -69,6 +70,9 @@ _WITH_A_MODEL = _IN_A_REMARK | dict.fromkeys(_KEYWORDS, 0.5) | dict.fromkeys(_ME
 
 # An item was written down because it matters, and is its own context.
 _ITEM, _ITEM_MATCH = 3.5, 7.5
+# A remark seldom holds the words of what it calls for, so there a fact gains this much for each point of
+# importance above that of the least quote, up to a written entry's.
+_IMPORTANCE, _LEAST_IMPORTANCE, _MOST_IMPORTANCE = 80.0, 0.2, 0.42
 _MOST_MATCH = 1.1
 _KEYWORD_SHARE = 0.45
 # A model makes little of a code or a rare name, and must not bury the one row that holds it.
@@ -154,6 +158,8 @@ class Pool:
             seeds += (
                 [dated] if len(dated) <= _MOST_DATED else _best(scope.narrowed(dated), bm25, vector, count)
             )
+        if query.is_personal and not scope.has_neighbours:
+            seeds.append(best(scope.rows, table.rows["salience"][scope.rows], count))
         if query.only_names and scope.has_neighbours:
             theirs = np.isin(table.rows["speaker"][scope.rows], _speaker_numbers(scope.corpus, query))
             seeds.append(scope.rows[theirs][-count:])
@@ -255,6 +261,9 @@ def points(pool: Pool, scale: Scale, query: Query, bm25: Bm25) -> Array:
         )
         named = pool.by_term[:, [term in query.name_terms for term in bm25.weights]].sum(axis=1) > 0
         prior = _ITEM + weighed({"named": named}, {"named": _PRIORS["named"]}) * bool(query.speakers)
+        if query.is_personal:
+            importance = columns["salience"].clip(_LEAST_IMPORTANCE, _MOST_IMPORTANCE)
+            evidence += _IMPORTANCE * (importance - np.float32(_LEAST_IMPORTANCE))
     evidence += _NAMED_DATE * closeness(query.periods, columns["time"])
     if query.asks_when:
         prior += _ANSWERS_WHEN * (columns["flags"] & TELLS_WHEN != 0)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..rules.cues import CHANGE, CONFESSION, WEIGHTS, cues_in
+from ..rules.cues import CHANGE, CONFESSION, cues_in
+from ..rules.salience import salience
 from ..rules.text import size, split_sentences
 from .dates import tells_when
 from .passages import Passage, digest
@@ -43,6 +44,8 @@ SAYS_YOU = re.compile(r"\b[Yy]our?\b|[你您]")
 _DEED = re.compile(r"\b(?:I|[Ww]e)(?:['’]ve| \w+ly| just| also)? (?:\w+ed|went|got|had|made|took|was|been)\b")
 # "Mira draws her knife" is about Mira, whoever narrates it.
 _SUBJECT = re.compile(r"[*_ ]*(\w+)(?::| [a-z])")
+# The log odds of idle talk count as 0, and even odds as 1.
+_NO_SALIENCE, _MOST_SALIENCE = -4.0, 1.3
 _AFTER_A_MARK = ' \n*"”」』'
 
 
@@ -168,8 +171,9 @@ def _signs(passage: Passage, text: str) -> tuple[int, float, float]:
         return 0, 0, 0
     flags = HAS_TEXT | DERIVED * passage.is_derived | RETELLS * passage.retells
     if passage.key:
-        return flags | TELLS_WHEN * tells_when(text), 0, 0
-    cues = {cue for sentence in split_sentences(text) if not sentence.asks for cue in cues_in(sentence)}
+        return flags | TELLS_WHEN * tells_when(text), passage.importance, 0
+    said = [(each, cues_in(each)) for each in split_sentences(text) if not each.asks]
+    cues = {cue for _, kinds in said for cue in kinds}
     flags |= (
         HIDDEN * passage.is_hidden
         | TELLS_WHEN * tells_when(text)
@@ -183,5 +187,9 @@ def _signs(passage: Passage, text: str) -> tuple[int, float, float]:
         flags |= ASKS
         if sentences[-1].endswith(QUESTION_MARKS):
             flags |= ENDS_ASKING | IS_QUESTION * (2 * asked > len(text))
-    salience = max((WEIGHTS[cue] for cue in cues), default=0) / max(WEIGHTS.values())
-    return flags, salience, min(40 * len(SAYS_YOU.findall(text)) / (size(text) + 25), 1.5)
+    odds = max((salience([each], kinds) for each, kinds in said), default=_NO_SALIENCE)
+    return (
+        flags,
+        min(max(1 - odds / _NO_SALIENCE, 0), _MOST_SALIENCE),
+        min(40 * len(SAYS_YOU.findall(text)) / (size(text) + 25), 1.5),
+    )
