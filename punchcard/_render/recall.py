@@ -18,6 +18,8 @@ FRAME_TOKENS, _AGE_TOKENS, _HEADING_TOKENS = 2, 6, 14
 # A shorter sentence may stand twice by chance.
 _SHORTEST_REPEAT = 24
 _MOST_MISSES = 8
+# What is left of a passage once its quotes are out is worth its room only in one of the best hits.
+_MOST_REMNANTS = 4
 _GAP = " … "
 # As fine as quotes are cut: also before a small letter, and beside an action.
 _SENTENCE_GAP = re.compile(r'(?<=[.!?*]) |(?<=[.!?,]["”]) |(?<=[。！？])(?![”」』。！？]) ?| (?=\*\w)')
@@ -127,7 +129,7 @@ class Block:
         runs = [(is_shown, list(run)) for is_shown, run in groupby(sentences, self._is_shown)]
         if any(is_shown for is_shown, _ in runs):
             text = _GAP.join(" ".join(run) for is_shown, run in runs if not is_shown)
-            if size(text) < _SHORTEST_REPEAT:
+            if size(text) < _SHORTEST_REPEAT or len(self.kept) >= _MOST_REMNANTS:
                 return None
         return recalled._replace(hit=replace(hit, content=text))
 

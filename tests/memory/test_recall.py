@@ -1,7 +1,6 @@
-import re
-
 """What a prompt recalls, and the faults that users of similar programs report."""
 
+import re
 import subprocess
 import sys
 import threading

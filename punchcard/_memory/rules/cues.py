@@ -28,7 +28,8 @@ _CUES = {
         made it|that|him|her|them|this up, made all that|this|of, made it|that all up, made the whole,
         i made up, i invented, wasn't ever, not who i, truthfully, own up, i fibbed,
         didn't really|actually, i only said, what|when i said i|it|she|he, i know i said|told,
-        there isn't|is any|no such, there isn't one, real|true name, wasn't|been honest|straight, i was wrong, it was me,
+        there isn't|is any|no such,
+        there isn't one, real|true name, wasn't|been honest|straight, i was wrong, it was me,
         i was|am the one, i'm the one who, when|what i told you, when i said, i let you think|believe,
         there never was, never existed, i'm not really|actually, isn't|wasn't really|actually my|a,
         been pretending, i pretended|faked|forged|stole, come clean""",
@@ -40,7 +41,8 @@ _CUES = {
     CHANGE: (
         2.4,
         f"""not|isn't my|your {_KIN}, no longer, anymore,
-        any more, from now|here on, from today|tonight|tomorrow, so much for,
+        any more, from now|here on, from today|tonight|tomorrow,
+        so much for,
         we|i|i've|we've|they|they've|she|he|she's|he's|has|been
         moved|changed|switched|quit|sold|swapped|renamed,
         changed to|the|my, change of plan|plans, postponed, rescheduled, brought|moved forward|up,
