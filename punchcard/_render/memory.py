@@ -5,6 +5,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, NamedTuple
 
+from .._access import GLOBAL, Access, narrowest
 from .._base.cache import cached_property
 from .._lang.jinja import Exposed
 from .._memory import Event, Hit
@@ -12,7 +13,7 @@ from .._memory.access_log import logged
 from .._memory.entry import MEMORY
 from .._memory.events import EventQuery, known_events
 from .._memory.repository import has_anything_to_recall
-from .._memory.request import Request, recall_requests
+from .._memory.request import Request, recall_requests, skips_hidden
 from .budget import Slot
 from .inputs import Inputs, Log
 from .recall import FRAME_TOKENS, Block, SoFar
@@ -92,6 +93,7 @@ class _Found(NamedTuple):
     query: str
     hits: Sequence[Hit]
     decisions: list[MemoryDecision]
+    access: Access
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,8 @@ class MemoriesView(_LazyList):
     def search(self, query: object, k: int = 5, mode: str = "hybrid") -> list[HitView]:
         """Like ``session.memory.search``: it also finds what is in the window."""
         request = Request.of(str(query), k=k, mode=mode, rerank=False)
-        request = replace(request, k=min(request.k, _MOST_HITS), waits=False)
+        skips = skips_hidden(self._inputs.view, self._inputs.preset.memory)
+        request = replace(request, k=min(request.k, _MOST_HITS), waits=False, skips_hidden=skips)
         self._log.resolve("memories")
         view, count = self._inputs.view, self._inputs.counter.count
         with self._searching():
@@ -129,7 +132,9 @@ class MemoriesView(_LazyList):
             ]
             reason = "it was found by memories.search"
             decisions = [_decision(hit, count(str(hit)) + FRAME_TOKENS, True, reason) for hit in hits]
-        self._searches.append(_Found(request.query, hits, decisions))
+        # A template may have made its query from any message.
+        heard = narrowest(each for each in view.snapshot.secrets if view.viewer.sees(each))
+        self._searches.append(_Found(request.query, hits, decisions, heard))
         return hits
 
     def by_age(self, clock: object = True) -> list[Moment]:
@@ -143,12 +148,12 @@ class MemoriesView(_LazyList):
     def outcome(self, slots: list[Slot]) -> tuple[list[MemoryDecision], list[dict[str, Any]]]:
         """Each hit's decision for the trace, and each search for the access log."""
         decisions, accesses = [], []
-        for query, hits, undecided in self._searches:
+        for query, hits, undecided, access in self._searches:
             decided = _after_fitting(undecided, slots)
             decisions += decided
             shown = self._log.sheet.ids
             used = [(hit, each.kept or hit.id in shown) for hit, each in zip(hits, decided, strict=True)]
-            accesses.append(logged(query, "prompt", self._inputs.view.actor, _worth_logging(used)))
+            accesses.append(logged(query, "prompt", self._inputs.view.actor, _worth_logging(used), access))
         return decisions, accesses
 
     def _load(self) -> list[HitView]:
@@ -174,9 +179,11 @@ class MemoriesView(_LazyList):
             block = Block(inputs, min(most, max(reserved, unused)), text, sheet.ids)
             verdicts = block.fill(found)
             # The log may quote only the message before the reply, as an edit of that one undoes it.
-            query = next((record.display_text for record, _ in view.said()), "")
+            query, access = next(((each.display_text, each.access) for each, _ in view.said()), ("", GLOBAL))
             self._searches.append(
-                _Found(query, [each.hit for each in verdicts], [_decision(*each) for each in verdicts])
+                _Found(
+                    query, [each.hit for each in verdicts], [_decision(*each) for each in verdicts], access
+                )
             )
         return block
 

@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from enum import Enum, auto
 from typing import Any
 
+from .._base.misspelling import misspelt_access
 from .._lang.reply.literals import Number, finite, rounded
 from ..errors import PunchcardError, StateError
 from ..limits import Limits
@@ -150,6 +151,10 @@ def read_meta(written: object, check_access: Callable[[object], None]) -> Meta:
             raise invalid(f"$meta.{field} must be {_FIELDS[field][0]}")
     if written.get("min", -math.inf) > written.get("max", math.inf):
         raise invalid("$meta.min must not be above $meta.max")
+    unknown = (field for field in written if field not in (*_FIELDS, "template"))
+    if "access" not in written and (field := misspelt_access(written, unknown)):
+        # The misspelt field stays, for the warning.
+        written = {**written, "access": written[field]}
     if "access" in written:
         if not isinstance(written["access"], dict):
             raise invalid('$meta.access must be an object, such as {"scope": "private", "owner": "Ann"}')
@@ -164,10 +169,12 @@ def read_meta(written: object, check_access: Callable[[object], None]) -> Meta:
 
 
 def misspelt_fields(node: Any) -> Iterator[tuple[str, str]]:
-    """Each unknown field in a stored tree that is nearly a known one, with that one."""
+    """Each unknown field in a stored tree that is nearly a known one, with that one: "" if read as access."""
     known = [*_FIELDS, "access", "template"]
     for field in meta_of(node):
-        if field not in known:
+        if field not in known and meta_of(node)[field] == meta_of(node).get("access", ABSENT):
+            yield field, ""
+        elif field not in known:
             yield from ((field, near) for near in get_close_matches(field.lower(), known, 1, 0.8))
     for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
         yield from misspelt_fields(child)
@@ -341,7 +348,7 @@ class Builder:
         """The same list again keeps its items and their ``$meta``. Any other keeps its secrets."""
         secrets: dict[str, list[Any]] = {}
         for index, old in before.children():
-            if _holds_access(before.value[index]) and not old.is_hidden(self._visible):
+            if holds_access(before.value[index]) and not old.is_hidden(self._visible):
                 secrets.setdefault(self._fingerprint(old), []).append(before.value[index])
         for index, item in enumerate(items if secrets else ()):
             if repeated := secrets.get(self._fingerprint(here.place(index, item))):
@@ -357,10 +364,19 @@ class Builder:
         return json.dumps(display(view, self._visible), sort_keys=True)
 
 
-def _holds_access(node: Any) -> bool:
+def restricted(node: Any, accesses: Sequence[Any], scope: Scope) -> Any:
+    """A stored node, known only to those who may know it already and pass each of these."""
+    if not accesses:
+        return node
+    return with_meta(
+        node, {**meta_of(node), "access": scope.narrowest([meta_of(node).get("access"), *accesses])}
+    )
+
+
+def holds_access(node: Any) -> bool:
     if isinstance(node, dict):
-        return "access" in meta_of(node) or any(_holds_access(node[key]) for key in node if key != META)
-    return isinstance(node, list) and any(map(_holds_access, node))
+        return "access" in meta_of(node) or any(holds_access(node[key]) for key in node if key != META)
+    return isinstance(node, list) and any(map(holds_access, node))
 
 
 def is_marker(item: Any) -> bool:

@@ -2,16 +2,27 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from textwrap import dedent
 from typing import Any, NamedTuple
 
 from .._base.message import replace_names
+from .._base.misspelling import is_near, is_secret_access
 from .._base.yaml import YamlError, load_yaml
 from .._lang.reply.literals import read_json5, without_fence
 from .._lang.reply.patch_block import repair_object
-from ..errors import StateError
-from .builder import LEVELS_PER_LEVEL, Builder, WriteOrigin, invalid, json_copy, map_strings, misspelt_fields
+from ..errors import PunchcardError, StateError
+from .builder import (
+    LEVELS_PER_LEVEL,
+    Builder,
+    WriteOrigin,
+    invalid,
+    json_copy,
+    map_strings,
+    misspelt_fields,
+    restricted,
+)
 from .changes import WriteSet
 from .nodes import Merged, count_nodes
 from .tree import META, Dialect, Scope, is_object, merge, pointer
@@ -32,6 +43,7 @@ class InitVar(NamedTuple):
     title: str
     content: str
     dialect: Dialect
+    access: Any = None
 
 
 def is_initvar(title: str) -> bool:
@@ -45,19 +57,64 @@ def initial_state(
     tree: dict[str, Any] = {}
     pairs: list[str] = []
     warnings: list[str] = []
+    sources: list[tuple[Any, Any]] = []
     where = "state"
     try:
-        for card, title, content, dialect in entries:
+        for card, title, content, dialect, access in entries:
             where, own, repairs = f"lore entry {title!r:.80}", replace(scope, dialect=dialect), list[str]()
-            tree = merge(tree, _built(tree, _declared_by(card, content, own, repairs), own, pairs))
+            sources.append((_built(tree, _declared_by(card, content, own, repairs), own, pairs), access))
+            tree = merge(tree, sources[-1][0])
+            if access:
+                repairs.append("not everyone may know it, so the nodes that it declares have its access")
             warnings += [f"{where}: {repair}" for repair in repairs[:_MOST_LISTED]]
         where = "state"
         if state is not None:
-            tree = merge(tree, _built(tree, state, scope, pairs))
+            sources.append((_built(tree, state, scope, pairs), None))
+            tree = merge(tree, sources[-1][0])
+        if any(access for _, access in sources):
+            tree = _guarded(tree, sources, scope)
         count_nodes(Merged(tree), scope.limits)
+        tree = _with_stray_access(tree, [], scope, warnings)
     except StateError as error:
         raise StateError(f"{where}: {error.cause}", code="invalid_state", path=error.path) from None
     return tree, warnings + _warnings(tree, list(dict.fromkeys(pairs)))
+
+
+def _guarded(tree: dict[str, Any], sources: list[tuple[Any, Any]], scope: Scope) -> dict[str, Any]:
+    """Each source is a tree and its access. An object that several fill is guarded member by member."""
+    guarded = dict(tree)
+    for key in tree.keys() - {META}:
+        own = [(node[key], access) for node, access in sources if is_object(node) and key in node]
+        accesses = [access for _, access in own if access]
+        if accesses and is_object(tree[key]) and any(access != own[0][1] for _, access in own):
+            guarded[key] = _guarded(tree[key], own, scope)
+        else:
+            guarded[key] = restricted(tree[key], accesses, scope)
+    return guarded
+
+
+def _with_stray_access(node: Any, keys: list[str], scope: Scope, warnings: list[str]) -> Any:
+    """An access that stands beside an object's members, or in a misspelt ``$meta``, was meant for it."""
+    if isinstance(node, list):
+        return [_with_stray_access(item, [*keys, str(at)], scope, warnings) for at, item in enumerate(node)]
+    if not isinstance(node, dict):
+        return node
+    members, strays = dict(node), []
+    for key, child in node.items():
+        if key == META or not isinstance(child, dict | list):
+            continue
+        is_meta = isinstance(child, dict) and "access" in child and is_near(key, META)
+        access = node[key]["access"] if is_meta else child
+        if is_secret_access(access) and (is_meta or is_near(key, "access")):
+            with suppress(PunchcardError):
+                scope.check_access(access)
+                strays.append(access)
+                warnings.append(
+                    f"{pointer([*keys, key])} is data, but is also read as its parent's $meta.access"
+                )
+        else:
+            members[key] = _with_stray_access(child, [*keys, key], scope, warnings)
+    return restricted(members, strays, scope)
 
 
 def merge_initvar(writes: WriteSet, text: str, scope: Scope, *, replacing: bool) -> None:
@@ -148,7 +205,10 @@ def _warnings(tree: dict[str, Any], pairs: list[str]) -> list[str]:
             ' for a list write {"$value": ["a", "b"]}, or set $meta.pairs to true to silence this'
         )
     for field, near in list(dict(misspelt_fields(tree)).items())[:_MOST_LISTED]:
-        warnings.append(f"$meta.{field} has no effect; did you mean {near!r}?")
+        outcome = (
+            f"has no effect; did you mean {near!r}?" if near else "is not a field, and is read as 'access'"
+        )
+        warnings.append(f"$meta.{field} {outcome}")
     if is_object(tree.get("session_state")) and "patches" in tree["session_state"]:
         warnings.append(
             "session_state.patches is ordinary data: to patch the card, use the patches= argument"

@@ -1,5 +1,6 @@
 """The one commit: every new turn is run, stored and followed up here, in one transaction."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import astuple, replace
@@ -29,6 +30,7 @@ from .._state import (
     lore_patches,
     recast,
 )
+from .._state.guards import guard_ops, guard_patch
 from .._state.scripted import apply_script_writes
 from .._story import Record, Setup, Step, Timeline, Viewpoint, Writer, writing
 from .._story.everywhere import Everywhere
@@ -43,6 +45,8 @@ from .hooks import Hooks
 from .incoming import joined_text
 
 Correction = Callable[[StoryData], list[dict[str, Any]]]
+
+_logger = logging.getLogger("punchcard")
 
 NARRATOR_NAME = "Narrator"
 _OP_MEMBERS = ("op", "path", "from", "value", "reason")
@@ -140,11 +144,16 @@ class Commit:
                     f"the prompt is from turn {effects.turn}, and the story has moved on: render again"
                 )
         self.store_globals(effects)
+        timers = effects.timers
+        if timers is not None:
+            timers = {**self.timeline.snapshot(head).timers, **timers}
+            timers = {actor: running for actor, running in timers.items() if running}
         step = replace(
             step,
             variables=effects.variables or None,
             unset=effects.unset or None,
-            timers=effects.timers,
+            secret_variables=list(effects.secret_variables) or None,
+            timers=timers,
             writes=list(effects.writes) or None,
         )
         shown = Viewpoint(self.timeline, head, effects.actor).shown() if effects.mode == "continue" else ()
@@ -225,7 +234,8 @@ class Commit:
             most = int(self.engine.limits.reply_commands)
             for element in islice(reply.elements("event"), most):
                 record_tagged_event(self.writer, record, element)
-            if notes := list(islice(reply.elements("remember"), most)):
+            notes = list(islice(reply.elements("remember"), most))
+            if notes and (not record.hidden or self.timeline.setup(record).preset.memory.recall_hidden):
                 self._notes.take(record, notes)
 
     def _result_of_call(self, result: Message) -> tuple[Message, Record]:
@@ -286,10 +296,12 @@ class Commit:
             scope = setup.scope(step.actor or setup.first)
             if step.ops is not None:
                 run = partial(apply_ops, data, step.ops, scope, force=step.force)
-                data = _log(_attempt(run, data, step.ops) if forgiving else run(), result)
+                guard = partial(guard_ops, data, step.ops, scope)
+                data = _log(_attempt(run, guard, step.ops) if forgiving else run(), result)
             if step.patch is not None:
                 run = partial(run_patch, data, step.patch, scope, setup)
-                data = _log(_attempt(run, data, step.patch) if forgiving else run(), result)
+                guard = partial(guard_patch, data, step.patch, scope)
+                data = _log(_attempt(run, guard, step.patch) if forgiving else run(), result)
             step = _detached(step)
         self.writer.attempt.may_defer = False
         return self.writer.add(parent, step, data, result, read(step, reply), origin), reply
@@ -389,6 +401,8 @@ def _joined(first: Step, rest: Step, limits: Limits) -> Step:
     assert first.message is not None and rest.message is not None
     unset = rest.unset or []
     kept = {name: value for name, value in (first.variables or {}).items() if name not in unset}
+    public = {*unset, *(rest.variables or ())}
+    secret = [write for write in first.secret_variables or () if write["name"] not in public]
     check_continued(first.message)
     text = joined_text(first.message, rest.message.text, (*first.pairs, *rest.pairs))
     joined = replace(first.message, text=check_text(text, limits))
@@ -404,6 +418,7 @@ def _joined(first: Step, rest: Step, limits: Limits) -> Step:
         meta=first.meta if rest.meta is None else rest.meta,
         variables={**kept, **(rest.variables or {})} or None,
         unset=[*(first.unset or ()), *unset] or None,
+        secret_variables=[*secret, *(rest.secret_variables or ())] or None,
         writes=[*(first.writes or ()), *(rest.writes or ())] or None,
         timers=first.timers if rest.timers is None else rest.timers,
     )
@@ -425,13 +440,18 @@ def _detached(step: Step) -> Step:
     return replace(step, ops=plain_json(ops, "an op"), patch=plain_json(step.patch, "a patch"))
 
 
-def _attempt(run: Callable[[], Outcome], data: StoryData, given: list[Any] | Mapping[str, Any]) -> Outcome:
+def _attempt(
+    run: Callable[[], Outcome], guard: Callable[[], Outcome], given: list[Any] | Mapping[str, Any]
+) -> Outcome:
     try:
         return run()
     except (StateError, LimitError) as error:
         code, path = (error.code, error.path) if isinstance(error, StateError) else ("invalid_value", "")
         text = encode(given).decode("utf-8", "surrogatepass")
-        return Outcome(data, [], [], [], [Rejection(code, path, text, error.cause)])
+        kept = guard()
+        if kept.oplog or kept.patch_oplog:
+            _logger.warning("a write was rejected, but the access that it gave still holds: %s", error.cause)
+        return replace(kept, rejected=[Rejection(code, path, text, error.cause)])
 
 
 def _log(outcome: Outcome, result: dict[str, Any]) -> StoryData:

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from .._access import GLOBAL, to_access
 from .._assets.card.helper_scripts import dialect_of, initvar_of
 from .._assets.card.model import Card, card_dialect
 from .._assets.library import AssetSource, Library
-from .._assets.lorebook.model import Lorebook
+from .._assets.lorebook.model import Entry, Lorebook
 from .._assets.preset.model import Preset
 from .._assets.preset.reader import PresetSource, read_preset
 from .._base.json import plain_json
@@ -164,6 +165,7 @@ def new_story(
             dialect = story_dialect(configuration.cards or (), configuration.lorebooks or ())
             config = {"books": [], "away": {}, "dialect": dialect, **configuration.store_assets(timeline)}
             setup = Setup(config, store.assets, tenant, store.limits)
+            sessions.set_cards(engine.db, row.number, list(setup.cards))
             entries = initvar_entries(setup.cards, setup.attached_books)
             tree, warnings = initial_state(entries, state, setup.scope(setup.first))
             data = StoryData(tree, NO_PATCHES)
@@ -230,6 +232,7 @@ def greet_again(commit: Commit, user: Mapping[str, str]) -> None:
             greeting=step.greeting or step.message.text,
             variables=variables,
             unset=effects.unset or None,
+            secret_variables=list(effects.secret_variables) or None,
         )
         commit.rewrite(old, changed)
 
@@ -260,6 +263,7 @@ def _add_greeting(
         greeting_number=number,
         variables=effects.variables or None,
         unset=effects.unset or None,
+        secret_variables=list(effects.secret_variables) or None,
         writes=list(effects.writes) or None,
     )
     return commit.add(root, step)
@@ -270,13 +274,18 @@ def story_dialect(cards: Iterable[Card], books: Iterable[Lorebook] = ()) -> Dial
     return "zod" if "zod" in found else "mvu" if "mvu" in found else "plain"
 
 
+def _secret(entry: Entry) -> dict[str, Any] | None:
+    access = to_access(entry.extensions.get("access"))
+    return None if access is GLOBAL else access.to_json()
+
+
 def initvar_entries(cards: Mapping[str, Card], books: Sequence[Lorebook] = ()) -> list[InitVar]:
     """The attached books' first, so that a card's own values win. Each card's are in its own dialect."""
     first, shared = next(iter(cards), ""), story_dialect(cards.values(), books)
     sources = [(first, book, shared) for book in books]
     sources += [(name, card.lorebook, card_dialect(card)) for name, card in cards.items() if card.lorebook]
     return [
-        InitVar(name, entry.title, entry.content, dialect)
+        InitVar(name, entry.title, entry.content, dialect, _secret(entry))
         for name, book, dialect in sources
         for entry in initvar_of(book)
     ]

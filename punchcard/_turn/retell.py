@@ -3,9 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
+from .._access import renamed, to_access
 from .._state import entity_node, initial_state
 from .._state.tree import META, VALUE, is_object
 from .._story import Step, Timeline
+from .._story.sql import sessions
 from .._story.sql.sessions import ROOT
 from .chats import OVERRIDES
 from .creation import Cards, Lorebooks, SetupChange, User, initvar_entries, new_story
@@ -26,6 +28,7 @@ def retell(
         engine, old.row.tenant, change, remember=old.row.remember, **options, **opening_of(old)
     ) as commit:
         writer, name = commit.writer, commit.setup.user
+        sessions.set_meta(engine.db, commit.timeline.number, sessions.meta(engine.db, old.number))
         while records := old.written_after(writer.position.last_turn, _BATCH):
             for record in records:
                 step = _recast(record.step, setup.user, name)
@@ -61,14 +64,18 @@ def _recast(step: Step, old: str, new: str) -> Step:
     """With the player under the new name, and with no change of cards or books."""
     if step.config:
         return replace(step, config={"away": step.config.get("away", {})})
-    if step.message is None or old == new:
+    if old == new:
         return step
 
-    def renamed(name: str) -> str:
-        return new if name == old else name
+    def for_new(access: object) -> dict[str, Any]:
+        return renamed(to_access(access), old, new).to_json()
 
-    said, access = step.message, step.access
-    if old == access.owner or old in access.participants:
-        participants = tuple(map(renamed, access.participants))
-        access = replace(access, participants=participants, owner=access.owner and renamed(access.owner))
-    return replace(step, message=replace(said, speaker=renamed(said.speaker)), access=access)
+    if step.secret_variables:
+        writes = [{**each, "access": for_new(each["access"])} for each in step.secret_variables]
+        step = replace(step, secret_variables=writes)
+    if step.route and "access" in step.route:
+        step = replace(step, route={**step.route, "access": for_new(step.route["access"])})
+    if step.message is None:
+        return step
+    said = replace(step.message, speaker=new) if step.message.speaker == old else step.message
+    return replace(step, message=said, access=renamed(step.access, old, new))

@@ -17,7 +17,7 @@ from .keywords import Bm25
 from .query import Query, read_query
 from .rank import Pool, RowFilter, Scale, points, spread
 from .results import Candidate, Linked
-from .table import HIDDEN, RETELLS, Array
+from .table import DERIVED, HIDDEN, RETELLS, Array
 from .visibility import VisibleRows
 
 _FEWEST_SEEDS, _MOST_SEEDS_IN_CHAT = 40, 64
@@ -81,6 +81,8 @@ def _ground(
             locks.enter_context(index.lock)
             messages, items = index.views(path, viewer, now.timestamp())
             own = [RowFilter.of_messages(*messages, first.window), RowFilter.of_items(*items, first.window)]
+            if first.skips_hidden:
+                own = _without_hidden(*own)
             if not ground.queries:
                 ground.queries.extend((read_query(each, messages[1].speakers()), None) for each in requests)
             filled = [scope for scope in own if len(scope.rows)]
@@ -96,6 +98,17 @@ def _ground(
             ground.views.extend(view for _, view in (messages, items) if len(view.rows))
             ground.scopes.extend((scope, path) for scope in own)
         yield ground
+
+
+def _without_hidden(messages: RowFilter, items: RowFilter) -> list[RowFilter]:
+    said, drawn = messages.corpus.table.rows, items.corpus.table.rows
+    is_hidden = said["flags"] & HIDDEN != 0
+    has_one_source = (drawn["flags"] & DERIVED != 0) & (drawn["since"] == drawn["depth"])
+    is_from_one = has_one_source & np.isin(drawn["turn"], said["turn"][is_hidden])
+    return [
+        messages.narrowed(messages.rows[~is_hidden[messages.rows]]),
+        items.narrowed(items.rows[~is_from_one[items.rows]]),
+    ]
 
 
 def _score(

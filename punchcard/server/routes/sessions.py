@@ -7,12 +7,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
-from ... import DEFAULT_PRESET, Card, Lorebook, Page, Preset, Session, Turn
+from ... import DEFAULT_PRESET, Card, Lorebook, Page, Preset, Session, SessionPage, Turn
 from ..calls import Body, Caller, ExpectHead, Reads, Reference, SessionId, WriteBody, Writes, WritingCaller
 from ..wire import PAGE_SIZE, Cursor, Json, Limit
 from .assets import FILE_BODY, Deleted
 
 router = APIRouter(prefix="/v1/sessions", tags=["sessions"])
+recent = APIRouter(prefix="/v1", tags=["sessions"])
 
 _MOST_ASSETS = 100
 References = Annotated[list[Reference], Field(max_length=_MOST_ASSETS)]
@@ -32,6 +33,19 @@ class NewSession(Body):
     greeting: int | None = 0
     seed: int | str | None = None
     remember: str | None = Field(default=None, description="Stories with one key read each other's sheets.")
+    meta: Any = Field(default=None, description="Your own JSON, such as a title.")
+
+
+class Retelling(Body):
+    card: Reference | References
+    id: str | None = Field(default=None, description="Of the new session.")
+    user: str | dict[str, str] = "User"
+    lorebooks: References = Field(default=[])
+    seed: int | str | None = None
+
+
+class NewMeta(WriteBody):
+    meta: Any = Field(description="Replaces all of it. It does not roll back.")
 
 
 class NewSetup(WriteBody):
@@ -65,6 +79,20 @@ class SessionInfo:
     lorebooks: list[str]
     warnings: list[str]
     remember: str | None
+    meta: Any
+
+
+@dataclass
+class Setup:
+    """The assets as Punchcard read them, without patches. It is the host's view."""
+
+    cards: list[dict[str, Any]]
+    lorebooks: list[dict[str, Any]]
+    preset: dict[str, Any]
+    user: str
+    persona: str
+    note: dict[str, Any]
+    present: list[str]
 
 
 def describe(session: Session) -> SessionInfo:
@@ -81,6 +109,7 @@ def describe(session: Session) -> SessionInfo:
         user=setup.user,
         preset=setup.preset.name,
         remember=session.remember,
+        meta=session.meta,
         lorebooks=[book.name for book in books],
         warnings=[
             f"{asset.name or type(asset).__name__.lower()}: {warning}"
@@ -101,6 +130,12 @@ def list_sessions(caller: Reads, cursor: Cursor = None, limit: Limit = PAGE_SIZE
     return Json(session_names(caller, cursor, limit))
 
 
+@recent.get("/recent-sessions", response_model=SessionPage)
+def list_recent_sessions(caller: Reads, cursor: str | None = None, limit: Limit = PAGE_SIZE) -> Json:
+    """Last played first."""
+    return Json(caller.runtime.list_sessions(cursor=cursor, limit=limit))
+
+
 @router.post("", response_model=SessionInfo, status_code=201)
 def create_session(caller: Writes, body: NewSession) -> Json:
     options = dict(body) | _loaded(caller, body.lorebooks, body.preset, card=body.card)
@@ -110,6 +145,15 @@ def create_session(caller: Writes, body: NewSession) -> Json:
 @router.get("/{session}", response_model=SessionInfo)
 def get_session(caller: Reads, id: SessionId) -> Json:
     return Json(describe(caller.runtime.session(id)))
+
+
+@router.patch("/{session}", response_model=SessionInfo)
+def set_meta(caller: Writes, id: SessionId, body: NewMeta) -> Json:
+    def assign(session: Session) -> SessionInfo:
+        session.meta = body.meta
+        return describe(session)
+
+    return caller.change(id, body.expect_head, assign)
 
 
 @router.delete("/{session}", response_model=Deleted)
@@ -122,6 +166,30 @@ def delete_session(caller: Writes, id: SessionId, expect_head: ExpectHead = None
         return Deleted(id)
 
     return caller.change(id, expect_head, erase)
+
+
+@router.post("/{session}/retell", response_model=SessionInfo, status_code=201)
+def retell_session(caller: Writes, id: SessionId, body: Retelling) -> Json:
+    """Makes a new session with every turn of this one, as if these had been given at its start."""
+    load = caller.assets.load_each
+    options = dict(body) | {"card": load("card", body.card), "lorebooks": load("lorebook", body.lorebooks)}
+    return _created(caller, lambda: caller.runtime.retell(id, **options))
+
+
+@router.get("/{session}/configuration", response_model=Setup)
+def get_configuration(caller: Reads, id: SessionId, at: int | None = None) -> Json:
+    setup, dump = caller.runtime.session(id).configuration(at=at), caller.assets.dump
+    return Json(
+        Setup(
+            cards=list(map(dump, setup.cards)),
+            lorebooks=list(map(dump, setup.lorebooks)),
+            preset=dump(setup.preset),
+            user=setup.user,
+            persona=setup.persona,
+            note=dict(setup.note),
+            present=list(setup.present),
+        )
+    )
 
 
 @router.post("/{session}/configure", response_model=Turn, status_code=201)

@@ -1,14 +1,27 @@
 """Adding turns, reading them, and moving among them."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import datetime
-from typing import Any, Literal
+from functools import partial
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import Field
 
-from ... import Page, Turn
-from ..calls import ActorField, Body, ExpectHead, Reads, SessionId, WriteBody, Writes, to_actor
+from ... import Page, ShownMessage, Turn
+from ..calls import (
+    Actor,
+    ActorField,
+    Body,
+    ExpectHead,
+    Reads,
+    SessionId,
+    WriteBody,
+    Writes,
+    WritesSlowly,
+    to_actor,
+)
 from ..wire import PAGE_SIZE, Cursor, Json, Limit
 
 router = APIRouter(prefix="/v1/sessions/{session}", tags=["turns"])
@@ -69,6 +82,21 @@ class Presence(WriteBody):
 
 class Checkout(WriteBody):
     turn: int
+    leaf: bool = Field(default=False, description="Go on to where that branch was last played.")
+
+
+@router.get("/messages", response_model=Page[ShownMessage])
+def list_messages(
+    caller: Reads,
+    id: SessionId,
+    actor: Annotated[str | None, Query(description="As elsewhere, but by default the user.")] = None,
+    cursor: Cursor = None,
+    limit: Limit = PAGE_SIZE,
+) -> Json:
+    """The chat, newest first, with nothing that the actor may not be shown."""
+    return Json(
+        caller.runtime.session(id).messages(actor=to_actor(actor or None), cursor=cursor, limit=limit)
+    )
 
 
 @router.get("/history", response_model=Page[Turn])
@@ -78,11 +106,26 @@ def list_history(caller: Reads, id: SessionId, cursor: Cursor = None, limit: Lim
     return Json(_page(turns, limit, lambda turn: turn.role is not None))
 
 
+@router.get("/ancestors", response_model=Page[Turn])
+def list_ancestors(caller: Reads, id: SessionId, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> Json:
+    """Every turn from the head back to the root, those with no message too."""
+    return Json(_page(caller.runtime.session(id).tree.ancestors(at=cursor), limit))
+
+
 @router.get("/changes", response_model=Page[Turn])
-def list_changes(caller: Reads, id: SessionId, cursor: Cursor = None, limit: Limit = PAGE_SIZE) -> Json:
-    """The Change Log: the turns that changed the state or had a command rejected, newest first."""
-    turns = caller.runtime.session(id).tree.ancestors(at=cursor)
-    return Json(_page(turns, limit, lambda turn: bool(turn.changes or turn.rejected)))
+def list_changes(
+    caller: Reads, id: SessionId, cursor: Cursor = None, limit: Limit = PAGE_SIZE, actor: Actor = None
+) -> Json:
+    """The Change Log: the turns that changed the state or had a command rejected, newest first.
+
+    With `actor`, each turn's `changes` are those that the actor may know. Its other fields are not filtered.
+    """
+    session = caller.runtime.session(id)
+    page = _page(session.tree.ancestors(at=cursor), limit, lambda turn: bool(turn.changes or turn.rejected))
+    if actor is None:
+        return Json(page)
+    known = partial(session.changes, actor=to_actor(actor), at=cursor)
+    return Json(Page([replace(turn, changes=known(turn.id)) for turn in page.items], page.next))
 
 
 @router.get("/turns", response_model=Page[Turn])
@@ -118,6 +161,18 @@ def list_children(
     return Json(_page(children, limit))
 
 
+@router.get("/turns/{turn}/tip", response_model=Turn)
+def get_tip(caller: Reads, id: SessionId, turn: int) -> Json:
+    """The end of the longest branch through it."""
+    return Json(caller.runtime.session(id).tree.tip(turn))
+
+
+@router.get("/turns/{turn}/description")
+def describe_turn(caller: Reads, id: SessionId, turn: int) -> Json:
+    """As `text`: its message, or a sentence on what it did."""
+    return Json({"text": caller.runtime.session(id).tree.describe(turn)})
+
+
 @router.patch("/turns/{turn}", response_model=Turn)
 def edit_message(caller: Writes, id: SessionId, turn: int, body: Edit) -> Json:
     """Changes it on a new branch, and takes the later turns again. Answers with the new head."""
@@ -139,13 +194,13 @@ def get_image(caller: Reads, id: SessionId, reference: str) -> Json:
 
 
 @router.get("/next-speaker")
-def get_next_speaker(caller: Reads, id: SessionId) -> Json:
+def get_next_speaker(caller: Reads, id: SessionId, at: int | None = None) -> Json:
     """The `name` of the character who should speak next."""
-    return Json({"name": caller.runtime.session(id).next_speaker()})
+    return Json({"name": caller.runtime.session(id).next_speaker(at=at)})
 
 
 @router.post("/ingest", response_model=Turn, status_code=201)
-def ingest_message(caller: Writes, id: SessionId, body: Input) -> Json:
+def ingest_message(caller: WritesSlowly, id: SessionId, body: Input) -> Json:
     """Adds a user's message through the preset's triage."""
     write = caller.runtime.session(id).prepare_ingest(**body.model_dump(exclude={"expect_head"}))
     return caller.change(id, body.expect_head, lambda session: write(None), 201)
@@ -176,7 +231,7 @@ def leave_scene(caller: Writes, id: SessionId, body: Presence) -> Json:
 
 @router.post("/checkout", response_model=Turn)
 def checkout_turn(caller: Writes, id: SessionId, body: Checkout) -> Json:
-    return caller.change(id, body.expect_head, lambda session: session.checkout(body.turn))
+    return caller.change(id, body.expect_head, lambda session: session.checkout(body.turn, leaf=body.leaf))
 
 
 @router.post("/swipe", response_model=Turn)
