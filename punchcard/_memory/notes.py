@@ -17,7 +17,9 @@ from .sheet import REPLACED, Fact, Sheet
 # In a note's ``meta``: what it replaces, in the model's words.
 _REPLACES = "replaces"
 _IMPORTANCE = {"low": 0.5, "high": 0.95, "critical": 1.0}
-_USUAL = 0.8
+# With no importance given; and if it tells of one of these, so that it outlasts newer trifles on the sheet.
+_USUAL, _WEIGHTY = 0.8, 0.85
+_WEIGHTY_CUES = frozenset({"confession", "fear", "health", "promise", "secret"})
 # A note is compared with this many entries, the weightiest first.
 _COMPARED = 500
 _MOST_REPLACED = 32
@@ -121,11 +123,18 @@ def _note(element: Element, record: Record) -> Memory | None:
         source=NOTE,
         access=element.access(element.listed("participants") or about),
         entities=tuple(dict.fromkeys(about)),
-        importance=_IMPORTANCE.get(element.get("importance").lower(), _USUAL),
+        importance=_IMPORTANCE.get(element.get("importance").lower()) or _importance(content),
         decay_rate=1.0,
         decayed_at=record.totals.played,
         meta={_REPLACES: replaces} if replaces else {},
     )
+
+
+def _importance(text: str) -> float:
+    from .rules.cues import cues_in
+    from .rules.text import split_sentences
+
+    return _WEIGHTY if any(_WEIGHTY_CUES & cues_in(each) for each in split_sentences(text)) else _USUAL
 
 
 def _stored_note(row: ItemRow) -> Memory | None:

@@ -81,7 +81,7 @@ def told(runtime, lines, **memory):
 
 
 def test_the_sheet_and_the_summaries_share_the_quotes_dated_and_with_no_filler(runtime):
-    session = told(runtime, TOLD, facts_share=0.05)
+    session = told(runtime, TOLD, facts_share=0.1)
     session.append("user", "I promised Bea to repair the bellows.")
     session.consolidate()
     prompt = session.render(budget=2000)
@@ -134,3 +134,37 @@ def test_a_story_in_a_language_with_no_cues_still_has_summaries(runtime):
         session.append("user", "Bon, alors, tant pis.")
     session.consolidate()
     assert "gardien du phare" in str(summaries(session, budget=1200))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The deeds are rolled up inside the left leg of my old drawing table.",
+        "那把钥匙我压在灶台第三块砖底下了。",
+    ],
+)
+def test_what_is_put_without_a_stock_phrase_is_quoted_too(runtime, text):
+    assert contents(quoted(runtime, f"*She sits.* Well. {text}").memory) == [f"Ann: {text}"]
+
+
+def test_quotes_fill_half_of_the_sheet_and_notes_all_of_it(runtime):
+    def sheet(reply):
+        session = story(runtime, preset=settings(facts_share=0.1))
+        for line in TOLD * 3:
+            session.append("user", line.replace(".", f" by day {session.head.id}."))
+            session.append("assistant", reply.format(session.head.text))
+        chatter(session, 100)
+        session.consolidate()
+        (section,) = (each for each in session.render(budget=2000).trace.sections if each.label == "facts")
+        return section
+
+    quotes, notes = sheet("Good."), sheet("Good. <Remember>Noted: {}</Remember>")
+    assert 60 < quotes.tokens <= 100 and 160 < notes.tokens <= 200
+    assert all(line.startswith("- Noted") for line in notes.text.splitlines()[1:])
+
+
+def test_a_remark_recalls_the_weighty_quotes_that_the_sheet_has_no_room_for(runtime):
+    session = told(runtime, ["I am allergic to walnuts."], facts_share=0, summary_share=0, recall=True)
+    session.append("user", "You order for me.")
+    assert "allergic to walnuts" in session.render(budget=2000).text
+    assert "walnuts" not in str(session.memory.search("You order for me."))

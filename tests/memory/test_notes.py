@@ -118,7 +118,7 @@ def test_a_note_may_name_what_it_replaces_loosely(story, replaces, text, gone):
     for each in KNOWN:
         note(story, each)
     note(story, text, about=text.split()[0], replaces=replaces)
-    assert sheet(story) == [*(each for place, each in enumerate(KNOWN) if place not in gone), text]
+    assert sorted(sheet(story)) == sorted([*(each for n, each in enumerate(KNOWN) if n not in gone), text])
 
 
 @pytest.mark.parametrize("replaces", ["小凯在红磨坊工作", "以前在红磨坊上班", "红磨坊", "小凯的工作"])

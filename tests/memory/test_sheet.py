@@ -210,3 +210,13 @@ def test_a_search_shows_a_secret_correction_only_to_those_who_know_it(story):
     note(story, "The ring is only brass under its paint.", replaces="The ring is gold.", scope="private")
     assert "brass" in story.memory.search("Is the ring gold?", actor="Ann")[0].content
     assert "brass" not in repr(story.memory.search("Is the ring gold?", actor="Bo"))
+
+
+def test_a_note_of_an_allergy_outlasts_newer_trifles(runtime):
+    story = new_story(runtime, preset=NO_RECALL)
+    note(story, "Kai is allergic to walnuts.")
+    for number in range(60):
+        note(story, f"Stall {number} sells rope.")
+    chatter(story, 100)
+    shown = section(story.render(budget=2000), "facts")
+    assert shown[0] == "Kai is allergic to walnuts." and "Stall 0 sells rope." not in shown
