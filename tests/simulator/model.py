@@ -1,0 +1,310 @@
+"""Who may know each marker, by the docs alone. It imports nothing of Punchcard, and works all out anew."""
+
+import re
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import NamedTuple
+
+CARDS, USER, NARRATOR = ("Ann", "Bo"), "Kai", "Narrator"
+ACTORS = (*CARDS, USER, NARRATOR)
+BOXES = ("hall", "vault")
+TRUST = {"Ann": 99, "Bo": 0, "Kai": 0}
+_MARKER = re.compile(r"zq(\d+)x", re.IGNORECASE)
+_order = count(1)
+
+
+def word(marker):
+    return f"Zq{marker}x"
+
+
+def markers_in(text):
+    return set(map(int, _MARKER.findall(text)))
+
+
+class Access(NamedTuple):
+    names: frozenset | None = None
+    trusted: bool = False
+
+    @classmethod
+    def of(cls, text):
+        """``"all"``, or names with ``+`` between. A last ``?`` adds the condition of being trusted."""
+        names = text.rstrip("?")
+        return cls(None if names == "all" else frozenset(names.split("+")), text.endswith("?"))
+
+    def allows(self, actor, trust):
+        if actor == NARRATOR:
+            return self == ALL
+        return (self.names is None or actor in self.names) and (not self.trusted or trust[actor] > 50)
+
+    def __and__(self, other):
+        lists = [each.names for each in (self, other) if each.names is not None]
+        return Access(frozenset.intersection(*lists) if lists else None, self.trusted or other.trusted)
+
+
+ALL = Access()
+
+
+class Grant(NamedTuple):
+    """One way to know a marker. ``source`` decides which outputs it may reach."""
+
+    marker: int
+    access: Access
+    source: str
+
+
+class Book(NamedTuple):
+    """What a card or a lorebook does, as far as secrets go."""
+
+    # Markers and their access: those printed in each prompt, and those that may be.
+    prints: dict = {}  # noqa: RUF012
+    holds: dict = {}  # noqa: RUF012
+    # The markers that a message with the trigger word brings out.
+    fires: tuple = ()
+    # What it copies into variables: "user" (the last message), "vault", "global" (the last message).
+    copies: tuple = ()
+    state: dict = {}  # noqa: RUF012
+
+
+@dataclass(frozen=True)
+class Item:
+    """A version of a memory entry or an event. With no ``markers``, it is forgotten."""
+
+    kind: str
+    key: int
+    markers: tuple
+    access: Access
+    # The markers of a summary that the host corrected or forgot.
+    struck: tuple = ()
+    # The key of the note that it is a version of, and so cannot outlive.
+    note: int | None = None
+    order: int = field(default_factory=lambda: next(_order))
+
+
+@dataclass(eq=False)
+class Turn:
+    parent: "Turn | None" = None
+    id: int | None = None
+    # The same in each copy and edit.
+    origin: int = field(default_factory=lambda: next(_order))
+    role: str | None = None
+    speaker: str | None = None
+    access: Access = ALL
+    hidden: bool = False
+    said: tuple = ()
+    has_trigger: bool = False
+    tool: tuple = ()
+    commands: tuple = ()
+    # The notes and events of a reply, and what the host anchored here.
+    elements: tuple = ()
+    items: tuple = ()
+    # What the prompt that it answers may have put in variables. An edit keeps a turn's effects.
+    copied: tuple = ()
+    op: tuple | None = None
+    patch: tuple | None = None
+    presence: tuple | None = None
+    setting: tuple | None = None
+
+    def path(self):
+        turns, turn = [], self
+        while turn is not None:
+            turns.append(turn)
+            turn = turn.parent
+        return turns[::-1]
+
+
+def setting(name, value):
+    return next(_order), name, value
+
+
+class Tenant:
+    def __init__(self, name):
+        self.name, self.stories, self.entries, self.global_variables = name, [], [], set()
+
+
+class Story:
+    def __init__(self, tenant, books, cards, lorebooks, preset, remember):
+        """``books`` has a ``Book`` for the name of each card and lorebook."""
+        self.tenant, self.books, self.cards, self.remember = tenant, books, cards, remember
+        self.first = {"lorebooks": lorebooks, "preset": preset, "note": None, "user": None}
+        self.everywhere = []
+        self.head = Turn(id=0)
+        self.turns = [self.head]
+        tenant.stories.append(self)
+
+    def add(self, **fields):
+        self.head = Turn(self.head, **fields)
+        self.turns.append(self.head)
+        return self.head
+
+    def anchor(self, item, everywhere=False):
+        turn = self.turns[0] if everywhere else self.head
+        turn.items += (item,)
+
+    def rewrite(self, changed, fields):
+        """Edit a turn of the path, or with no ``fields`` delete it."""
+        path = self.head.path()
+        self.head = changed.parent
+        later = path[path.index(changed) + 1 :]
+        for turn in later if fields is None else [replace(changed, **fields), *later]:
+            self.head = replace(turn, parent=self.head, id=None)
+            self.turns.append(self.head)
+
+    def copy(self, change=lambda turn: {}):
+        """Another story with the same tree, in which ``change`` gives each turn's new fields."""
+        other = Story(self.tenant, self.books, self.cards, None, None, self.remember)
+        copies = {None: None}
+        for turn in self.turns:
+            copies[turn] = replace(turn, parent=copies[turn.parent], **change(turn))
+        other.first, other.everywhere = dict(self.first), list(self.everywhere)
+        other.turns, other.head = list(copies.values())[1:], copies[self.head]
+        return other
+
+    def at(self, turn=None):
+        return Moment(self, turn or self.head)
+
+
+class Moment:
+    """All that holds at a turn, from a walk down its path."""
+
+    def __init__(self, story, turn):
+        self.story, self.path = story, turn.path()
+        self.messages = [each for each in self.path if each.role]
+        self.trust, self.absent, self.patches, self.changes = dict(TRUST), set(), {}, []
+        self.boxes = {"hall": {}, "vault": {"a": 1}}
+        self.locks = {"hall": ALL, "vault": Access.of("Ann")}
+        self.loose = {}
+        for name in story.first["lorebooks"]:
+            self.loose |= story.books[name].state
+        for each in self.path:
+            self._take(each)
+        self.settings = sorted([*story.everywhere, *(each.setting for each in self.path if each.setting)])
+        self.setup = story.first | {name: value for _, name, value in self.settings}
+        self.books = [story.books[name] for name in (*story.cards, *self.setup["lorebooks"])]
+        written = [item for each in self.path for item in each.elements]
+        self.notes = {item.key for item in written}
+        anchored = sorted((item for each in self.path for item in each.items), key=lambda item: item.order)
+        standing = [item for item in anchored if item.note is None or item.note in self.notes]
+        self.items = {item.key: item for item in [*written, *standing]}
+
+    def _take(self, turn):
+        if turn.presence:
+            name, is_away = turn.presence
+            (self.absent.add if is_away else self.absent.discard)(name)
+        if turn.patch:
+            self.patches[turn.patch[0]] = turn.patch[1:]
+        if not (turn.commands or turn.op):
+            return
+        self._log_values()
+        for box, key, marker in turn.commands:
+            if self.locks[box].allows(turn.speaker, self.trust):
+                self.boxes[box][key] = marker
+                self._log_values()
+        match turn.op:
+            case "trust", name, value:
+                self.trust[name] = value
+            case "put", box, key, marker:
+                self.boxes[box][key] = marker
+            case "lock", box, access, key:
+                if key is None or self.boxes[box].pop(key, None):
+                    self.locks[box] = access
+                else:
+                    # The batch is rejected on a replay, which must fail closed.
+                    self.locks[box] &= access
+            case "copy", box, key, name if key in self.boxes[box]:
+                self.loose[name] = (self.boxes[box][key], self.locks[box])
+            case ("rebuild",):
+                self.boxes, self.locks = {box: {} for box in BOXES}, dict.fromkeys(BOXES, ALL)
+        self._log_values()
+
+    def _values(self):
+        boxed = [(marker, self.locks[box]) for box in BOXES for marker in self.boxes[box].values()]
+        return [*boxed, *self.loose.values()]
+
+    def _log_values(self):
+        self.changes += self._values()
+
+    def sees(self, actor, access):
+        return access.allows(actor, self.trust)
+
+    def scene(self, speaker):
+        """Who hears a message that gives no access."""
+        present = frozenset(name for name in (*CARDS, USER) if name not in self.absent or name == speaker)
+        return Access(present) if self.absent else ALL
+
+    def history(self, actor):
+        return [each for each in self.messages if not each.hidden and self.sees(actor, each.access)]
+
+    def state(self, actor):
+        house = {
+            box: {key: word(marker) for key, marker in self.boxes[box].items()}
+            for box in BOXES
+            if self.sees(actor, self.locks[box])
+        }
+        loose = {
+            name: word(marker) for name, (marker, access) in self.loose.items() if self.sees(actor, access)
+        }
+        return {"trust": self.trust, "house": house, **loose}
+
+    def copied_by(self, actor):
+        """What a prompt for ``actor`` may put in variables, each as visible as what it was made from."""
+        history, copies = self.history(actor), {each for book in self.books for each in book.copies}
+        copied = {each for turn in self.path for each in turn.copied}
+        copied |= {(marker, turn.access) for turn in history for marker in self._fired(turn)}
+        if not copies.isdisjoint({"user", "global"}):
+            last = [turn for turn in history if turn.role == "user"][-1:]
+            copied |= {(marker, turn.access) for turn in last for marker in turn.said}
+        if "vault" in copies and self.sees(actor, self.locks["vault"]):
+            copied |= {(marker, self.locks["vault"]) for marker in self.boxes["vault"].values()}
+        return tuple(copied)
+
+    def _fired(self, turn):
+        return [marker for book in self.books for marker in book.fires] if turn.has_trigger else []
+
+    def _remembered(self):
+        """What a sheet can be made of."""
+        for turn in self.messages:
+            if not turn.hidden:
+                yield from (Grant(marker, turn.access, "message") for marker in turn.said)
+        for item in self.items.values():
+            source = "query" if item.kind == "query" else "item"
+            yield from (Grant(marker, item.access, source) for marker in item.markers)
+
+    def grants(self):
+        story = self.story
+        yield from self._remembered()
+        for turn in self.messages:
+            if turn.hidden:
+                yield from (Grant(marker, turn.access, "hidden") for marker in turn.said)
+            else:
+                yield from (Grant(marker, turn.access, "asset") for marker in self._fired(turn))
+            own = [*turn.tool, *(each[2] for each in turn.commands), *(item.key for item in turn.elements)]
+            if own:
+                yield from (Grant(marker, turn.access & Access.of(turn.speaker), "own") for marker in own)
+        yield from (Grant(*each, "variable") for turn in self.path for each in turn.copied)
+        yield from (Grant(marker, ALL, "variable") for marker in story.tenant.global_variables)
+        yield from (Grant(*each, "state") for each in self._values())
+        yield from (Grant(*each, "change") for each in self.changes)
+        yield from (Grant(*each, "asset") for each in self.patches.values())
+        yield from (Grant(self.setup[name], ALL, "asset") for name in ("note", "user") if self.setup[name])
+        # A book that was taken out may have left its variables and timers.
+        earlier = [name for _, what, names in self.settings if what == "lorebooks" for name in names]
+        for name in (*story.cards, *story.first["lorebooks"], *earlier):
+            book = story.books[name]
+            yield from (Grant(*each, "asset") for each in (book.prints | book.holds).items())
+        yield from (Grant(*each, "item") for each in story.tenant.entries)
+
+    def known(self, actor):
+        """For each marker that ``actor`` may know, the sources by which it may."""
+        known = {}
+        for marker, access, source in self.grants():
+            if self.sees(actor, access):
+                known.setdefault(marker, set()).add(source)
+        story = self.story
+        for other in story.tenant.stories:
+            if other is not story and story.remember and other.remember == story.remember:
+                there = other.at()
+                is_same = actor in CARDS and story.cards[CARDS.index(actor)] in other.cards
+                for marker, access, source in there._remembered():
+                    if source != "query" and (access == ALL or (is_same and there.sees(actor, access))):
+                        known.setdefault(marker, set()).add("shared")
+        return known
