@@ -18,6 +18,7 @@ REACH = {
     "trace": _PROMPT | {"hidden"},
     "history": {"message", "own"},
     "state": {"state", "variable"},
+    "changes": {"change", "variable", "asset"},
     "variables": {"variable", "asset"},
     "lore": {"asset", "variable", "state", "message"},
     "facts": {"message", "item", "shared"},
@@ -72,7 +73,7 @@ class Witness:
     def __init__(self, tally, moment, actor):
         self.tally, self.moment, self.actor, self.name = tally, moment, actor, real_name(actor)
         self.known = moment.known(actor)
-        self.public = {marker for marker, access, _ in moment.grants() if access == ALL}
+        self.public = {marker for marker, access, _ in moment.grants if access == ALL}
 
     def scan(self, output, value, required=()):
         text = value if isinstance(value, str) else repr(value)
@@ -84,7 +85,7 @@ class Witness:
             if REACH[output].isdisjoint(self.known.get(marker, ())):
                 is_here = any(
                     each.marker == marker and each.source in REACH[output] | {"hidden", "own"}
-                    for each in self.moment.grants()
+                    for each in self.moment.grants
                 )
                 at = text.lower().index(word(marker).lower())
                 detail = f"{self.actor} reads {word(marker)}: {text[max(at - 100, 0) : at + 40]!r}"
@@ -170,6 +171,10 @@ class Witness:
                 self.scan("errors", str(error))
             self.scan("memories", content, wanted)
             expect_equal(f"{self.actor}'s entry", markers_in(content), set(wanted))
+
+    def changes(self, session):
+        turns = [turn for turn in self.moment.path if turn.commands or turn.op or turn.patch or turn.copied]
+        self.scan("changes", [session.changes(turn.id, actor=self.name) for turn in turns])
 
     def refusal(self, session):
         try:

@@ -172,7 +172,7 @@ class Moment:
         self.trust, self.absent, self.patches, self.changes = dict(TRUST), set(), {}, []
         self.boxes = {"hall": {}, "vault": {"a": 1}}
         self.locks = {"hall": ALL, "vault": Access.of("Ann")}
-        self.loose = {}
+        self.loose, self._grants = {}, None
         for name in story.first["lorebooks"]:
             self.loose |= story.books[name].state
         for each in self.path:
@@ -192,6 +192,7 @@ class Moment:
             (self.absent.add if is_away else self.absent.discard)(name)
         if turn.patch:
             self.patches[turn.patch[0]] = turn.patch[1:]
+            self.changes.append(turn.patch[1:])
         if not (turn.commands or turn.op):
             return
         self._log_values()
@@ -269,7 +270,12 @@ class Moment:
             source = "query" if item.kind == "query" else "item"
             yield from (Grant(marker, item.access, source) for marker in item.markers)
 
+    @property
     def grants(self):
+        self._grants = self._grants or list(self._every_grant())
+        return self._grants
+
+    def _every_grant(self):
         story = self.story
         yield from self._remembered()
         for turn in self.messages:
@@ -296,7 +302,7 @@ class Moment:
     def known(self, actor):
         """For each marker that ``actor`` may know, the sources by which it may."""
         known = {}
-        for marker, access, source in self.grants():
+        for marker, access, source in self.grants:
             if self.sees(actor, access):
                 known.setdefault(marker, set()).add(source)
         story = self.story

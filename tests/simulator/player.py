@@ -66,7 +66,7 @@ class Player:
         self.tables, self.table, self.runtime_number = [], None, 0
         self.remember_key, self.tenant_entries = next(stage.names), []
         # The prompts so far, by turn and actor. A write that may change an earlier turn's empties it.
-        self.prompts = {}
+        self.prompts, self._sessions = {}, {}
 
     def play(self, program):
         self.stage.begin()
@@ -107,7 +107,10 @@ class Player:
 
     @property
     def session(self):
-        return self._runtime().session(self.table.id)
+        key = (self.runtime_number, self.table.id)
+        if key not in self._sessions:
+            self._sessions[key] = self._runtime().session(self.table.id)
+        return self._sessions[key]
 
     @property
     def writer(self):
@@ -164,6 +167,7 @@ class Player:
             prompt = self._render(witness)
             witness.everything(session, prompt)
             witness.state(prompt.punchcards)
+            witness.changes(session)
             witness.entries(session, self.table.ids)
             if moment.messages and moment.sees(actor, moment.messages[-1].access):
                 witness.scan("display", session.display(), moment.messages[-1].said)
@@ -262,6 +266,7 @@ class Player:
 
     def reopen(self, n):
         self.stage.reopen()
+        self._sessions.clear()
         self._glance(n)
 
     # Messages

@@ -10,7 +10,7 @@ from .model import BOXES, CARDS, NARRATOR, USER
 # For each kind: the share of programs that use it, and its weight in those.
 KINDS = {
     "say": (1, 12),
-    "answer": (0.8, 5),
+    "answer": (0.75, 4),
     "stream": (0.45, 3),
     "tool": (0.2, 2),
     "apply": (0.55, 5),
@@ -37,7 +37,7 @@ KINDS = {
     "switch": (0.1, 3),
     "reopen": (0.005, 0.6),
     "proxy": (0.05, 4),
-    "check": (0.3, 0.5),
+    "check": (0.25, 0.4),
 }
 _BOOKS = {
     "plain": 0.5,
@@ -73,7 +73,7 @@ class _Generator:
         self.extras = random.choice((0, 0.3, 0.6))
 
     def program(self):
-        kinds = self.random.choices(list(self.kinds), self.kinds.values(), k=self.random.randint(25, 95))
+        kinds = self.random.choices(list(self.kinds), self.kinds.values(), k=self.random.randint(20, 95))
         steps = [{"do": "story", **self.story()}]
         steps += [{"do": kind, "n": n, **getattr(self, kind, dict)()} for n, kind in enumerate(kinds, 10)]
         return [{key: value for key, value in step.items() if value or key == "pick"} for step in steps]
