@@ -5,10 +5,10 @@ from typing import Any
 
 from .._base.message import ROLES
 from ..errors import StateError
-from .builder import invalid, json_copy
+from .builder import invalid, json_copy, restricted
 from .changes import WriteSet
 from .locate import not_a_container, refuse_reserved
-from .nodes import Merged, Node, Plain, check_size, count_nodes, export, same_value
+from .nodes import Merged, Node, Plain, check_size, count_nodes, display, export, same_value
 from .projection import Patched, branch_at, project
 from .tree import (
     META,
@@ -24,6 +24,9 @@ from .tree import (
     parse_path,
     with_meta,
 )
+
+# A field of a lore entry's patches: the access that the entry had. It holds until a patch names another.
+KEPT_ACCESS = "kept_access"
 
 
 def apply_patch(data: StoryData, mapping: object, scope: Scope) -> Outcome:
@@ -53,6 +56,7 @@ def _apply_entry(writes: WriteSet, scope: Scope, written: list[str], value: Any)
         return _view_at(_root(writes, scope, home, keys[0]), keys)
 
     before = look()
+    access = _lore_access(writes, scope, keys[0]) if home == ("lore",) else None
     if action == "$reset":
         writes.withdraw((*home, *keys))
     else:
@@ -72,6 +76,28 @@ def _apply_entry(writes: WriteSet, scope: Scope, written: list[str], value: Any)
     after = look()
     if (before or after) and not (before and after and same_value(before, after)):
         writes.record((*home, *keys), before, after)
+    if access is not None and not (action and len(keys) == 1):
+        keep_lore_access(writes, keys[0], access)
+
+
+def _lore_access(writes: WriteSet, scope: Scope, name: str) -> Any:
+    """The book's own entry counts too, as an actor who does not read that book gets the patches alone."""
+    patched = _view_at(_root(writes, scope, ("lore",), name), [name])
+    fields = display(patched) if patched else {}
+    own = (scope.lore_entry(name) or {}).get("extensions", {})
+    return access_in(fields) or fields.get(KEPT_ACCESS) or own.get("access")
+
+
+def access_in(fields: Any) -> Any:
+    """What a lore entry's fields give as its access, if anything."""
+    if not isinstance(fields, dict):
+        return None
+    return fields.get("access") or access_in(fields.get("extensions"))
+
+
+def keep_lore_access(writes: WriteSet, name: str, access: Any) -> None:
+    if branch_at(writes.patches.document, ("lore", name, KEPT_ACCESS)).get("value") != access:
+        writes.patch(("lore", name, KEPT_ACCESS), {"value": access})
 
 
 def _split(keys: list[str], scope: Scope) -> tuple[tuple[str, ...], list[str]]:
@@ -185,19 +211,19 @@ def recast(data: StoryData, scope: Scope, cards: Sequence[str], *, new_note: boo
         writes.withdraw(("note",))
     old, new = scope.first, cards[0]
     if old != new and (old in cards or new in scope.cards):
-        _exchange_nodes(writes, old, new)
+        _exchange_nodes(writes, scope, old, new)
         _exchange_patches(writes, old, new)
     return writes.outcome()
 
 
-def _exchange_nodes(writes: WriteSet, old: str, new: str) -> None:
+def _exchange_nodes(writes: WriteSet, scope: Scope, old: str, new: str) -> None:
     before = writes.tree.document
     cast = before.get("cast", {})
     if not is_object(cast):
         return
     if new in cast:
         writes.tree.write("remove", ("cast", new))
-        writes.tree.write("add", ("character",), merge(_given_by(cast), cast[new]))
+        writes.tree.write("add", ("character",), _out_of(cast, new, scope))
     elif "character" in before:
         writes.tree.write("remove", ("character",))
     if "character" in before:
@@ -211,11 +237,11 @@ def _exchange_nodes(writes: WriteSet, old: str, new: str) -> None:
             writes.record((key,), was.child(key), now.child(key))
 
 
-def _given_by(cast: dict[str, Any]) -> Any:
-    """What a node has only for as long as it lies in ``cast``."""
+def _out_of(cast: dict[str, Any], name: str, scope: Scope) -> Any:
+    """A node, with what it has only for as long as it lies in ``cast``."""
     meta = meta_of(cast)
-    access = {META: {"access": meta["access"]}} if "access" in meta else {}
-    return merge(access, meta.get("template", {}))
+    node = merge(meta.get("template", {}), cast[name])
+    return restricted(node, [meta["access"]] if "access" in meta else [], scope)
 
 
 def _exchange_patches(writes: WriteSet, old: str, new: str) -> None:
