@@ -112,6 +112,10 @@ class Memories:
         now = self._timeline.store.now()
         with writing(self._timeline) as writer:
             path, memory = self._own(id, actor)
+            if "read" in memory.meta and values.get("content", memory.content) != memory.content:
+                from .consolidate.phases import reworded
+
+                memory = reworded(memory, values["content"])
             if values.keys() & {"confidence", "decay_rate"}:
                 time = repository.story_time(path, now)
                 values = {"confidence": decayed(memory, time, now), "decayed_at": time, **values}

@@ -1,7 +1,7 @@
 """Memory consolidation. Each phase is saved before the next, and finds nothing to do a second time."""
 
 from collections.abc import Callable
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from datetime import datetime
 from typing import Any
 
@@ -143,6 +143,25 @@ def _annotate(
     if not about:
         del meta["about"]
     entry.change(entities=(*given_names, *names), relations=(*given, *relations), meta=meta)
+
+
+def reworded(memory: Memory, content: str) -> Memory:
+    """Less what was found in its old text and is not in the new, which the sheet would go on printing."""
+    found, text = memory.meta.get("found"), content.casefold()
+
+    def is_stale(mark: str, *names: str) -> bool:
+        is_found = memory.source == CONSOLIDATION if found is None else mark in found
+        return is_found and any(name.casefold() not in text for name in names)
+
+    meta = {key: value for key, value in memory.meta.items() if key != "about"}
+    if found is not None:
+        meta["found"] = [each for each in found if each not in memory.entities or not is_stale(each, each)]
+    return replace(
+        memory,
+        entities=tuple(name for name in memory.entities if not is_stale(name, name)),
+        relations=tuple(each for each in memory.relations if not is_stale(_mark(each), each.source, each.target)),
+        meta=meta,
+    )
 
 
 def _mark(relation: Relation) -> str:
