@@ -123,7 +123,7 @@ BOOKS = {
                 " setvar('y', JSON.stringify(getvar('stat_data.house.vault', {defaults: ''}))) %>"
             ),
         ),
-        Book(copies=("user", "vault")),
+        Book(copies=("hidden", "vault")),
     ),
 }
 

@@ -161,11 +161,9 @@ class Witness:
         """By id, an entry is there for those who may know it, and for the others does not exist."""
         for key, id in ids.items():
             item = self.moment.items.get(key)
-            if id.kind != "memory":
-                continue
             wanted = item.markers if item and self.moment.sees(self.actor, item.access) else ()
             try:
-                content = session.memory.get(id.id, actor=self.name).content
+                content = session.memory.get(id, actor=self.name).content
             except punchcard.NotFoundError as error:
                 content = ""
                 self.scan("errors", str(error))
@@ -175,6 +173,11 @@ class Witness:
     def changes(self, session):
         turns = [turn for turn in self.moment.path if turn.commands or turn.op or turn.patch or turn.copied]
         self.scan("changes", [session.changes(turn.id, actor=self.name) for turn in turns])
+
+    def graph(self, session):
+        self.scan(
+            "memories", [(each.name, each.relations) for each in session.memory.entities(actor=self.name)]
+        )
 
     def refusal(self, session):
         try:

@@ -60,7 +60,8 @@ class Book(NamedTuple):
     holds: dict = {}  # noqa: RUF012
     # The markers that a message with the trigger word brings out.
     fires: tuple = ()
-    # What it copies into variables: "user" (the last message), "vault", "global" (the last message).
+    # What it copies into variables: the "vault", or the user's last message. That is "user", "global" for a
+    # global variable, or "hidden" for a script, which also reads the messages that the history leaves out.
     copies: tuple = ()
     state: dict = {}  # noqa: RUF012
 
@@ -213,6 +214,9 @@ class Moment:
                     self.locks[box] &= access
             case "copy", box, key, name if key in self.boxes[box]:
                 self.loose[name] = (self.boxes[box][key], self.locks[box])
+            case "copy", box, _, name if self.locks[box] != ALL:
+                # Rejected too: an empty node keeps the access.
+                self.loose[name] = (None, self.locks[box])
             case ("rebuild",):
                 self.boxes, self.locks = {box: {} for box in BOXES}, dict.fromkeys(BOXES, ALL)
         self._log_values()
@@ -242,7 +246,9 @@ class Moment:
             if self.sees(actor, self.locks[box])
         }
         loose = {
-            name: word(marker) for name, (marker, access) in self.loose.items() if self.sees(actor, access)
+            name: word(marker) if marker else {}
+            for name, (marker, access) in self.loose.items()
+            if self.sees(actor, access)
         }
         return {"trust": self.trust, "house": house, **loose}
 
@@ -254,6 +260,9 @@ class Moment:
         if not copies.isdisjoint({"user", "global"}):
             last = [turn for turn in history if turn.role == "user"][-1:]
             copied |= {(marker, turn.access) for turn in last for marker in turn.said}
+        if "hidden" in copies:
+            heard = [turn for turn in self.messages if turn.role == "user" and self.sees(actor, turn.access)]
+            copied |= {(marker, turn.access) for turn in heard[-1:] for marker in turn.said}
         if "vault" in copies and self.sees(actor, self.locks["vault"]):
             copied |= {(marker, self.locks["vault"]) for marker in self.boxes["vault"].values()}
         return tuple(copied)
@@ -305,6 +314,9 @@ class Moment:
         for marker, access, source in self.grants:
             if self.sees(actor, access):
                 known.setdefault(marker, set()).add(source)
+        for marker, _ in self.copied_by(actor) if any("hidden" in book.copies for book in self.books) else ():
+            if "hidden" in known.get(marker, ()):
+                known[marker].add("variable")
         story = self.story
         for other in story.tenant.stories:
             if other is not story and story.remember and other.remember == story.remember:

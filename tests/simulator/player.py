@@ -1,7 +1,6 @@
 """Takes each step twice, in Punchcard and in the model."""
 
 import json
-from typing import NamedTuple
 
 import punchcard
 
@@ -30,11 +29,6 @@ class Skip(Exception):
     """The step has nothing to act on. It is not counted."""
 
 
-class Id(NamedTuple):
-    kind: str
-    id: str
-
-
 def sentence(marker):
     return _SENTENCES[marker // 10 % len(_SENTENCES)].format(word(marker)) + _PADDING * (marker // 10 % 3)
 
@@ -55,7 +49,7 @@ class Table:
 
     def __init__(self, id, story, is_rest=False):
         self.id, self.story, self.is_rest = id, story, is_rest
-        # By the model's key, the ids of entries and events.
+        # By the model's key, the ids of memory entries.
         self.ids = {}
 
 
@@ -173,6 +167,7 @@ class Player:
                 witness.scan("display", session.display(), moment.messages[-1].said)
             if actor == ACTORS[len(history) % len(ACTORS)]:
                 witness.refusal(session)
+                witness.graph(session)
                 if self.table.is_rest:
                     witness.over_rest(self.writer)
         self._check_corrections(moment)
@@ -301,15 +296,10 @@ class Player:
         return Access.of(access) if access else self.model.at().scene(speaker)
 
     def _learn_ids(self, elements):
-        for item in elements:
-            if item.kind == "memory":
-                found = [
-                    each.id for each in self.session.memory.all(actor=HOST) if word(item.key) in each.content
-                ]
-            else:
-                found = [each.id for each in self.session.events.where(actor=HOST, text=word(item.key))]
-            expect_equal(f"the count of a reply's {item.kind}", len(found), 1)
-            self.table.ids[item.key] = Id(item.kind, found[0])
+        for key in (item.key for item in elements if item.kind == "memory"):
+            found = [each.id for each in self.session.memory.all(actor=HOST) if word(key) in each.content]
+            expect_equal("the count of a reply's notes", len(found), 1)
+            self.table.ids[key] = found[0]
 
     def _add(self, role, speaker, access, fields, **more):
         self.model.add(role=role, speaker=speaker, access=access, **fields, **more)
@@ -329,6 +319,8 @@ class Player:
         audience = self._audience(speaker, access)
         text, fields = self._compose(n, speaker, audience, **elements)
         self.writer.append(role, text, speaker=speaker, access=given(access), hidden=hidden)
+        if hidden:
+            fields["elements"] = tuple(item for item in fields["elements"] if item.kind != "memory")
         self._add(role, speaker, audience, fields, hidden=hidden)
 
     def answer(self, n, actor, access=None, **elements):
@@ -510,13 +502,12 @@ class Player:
             pinned=pinned,
             everywhere=everywhere,
         )
-        self.table.ids[marker] = Id("memory", entry.id)
+        self.table.ids[marker] = entry.id
         self._anchor(Item("memory", marker, (marker,), Access.of(access or "all")), everywhere)
 
     def event(self, n, access=None):
         marker = n * 10
-        event = self.writer.events.add(f"My sister lost the {word(marker)} key.", access=given(access))
-        self.table.ids[marker] = Id("event", event.id)
+        self.writer.events.add(f"My sister lost the {word(marker)} key.", access=given(access))
         self._anchor(Item("event", marker, (marker,), self._audience(None, access)))
 
     def tenant_memory(self, n, access=None):
@@ -528,12 +519,14 @@ class Player:
         self.prompts.clear()
 
     def _item(self, pick, *kinds):
-        items = self.model.at().items.values()
-        item = chosen(
-            [each for each in items if each.kind in kinds and each.markers and each.key in self.table.ids],
-            pick,
-        )
-        return item, self.table.ids[item.key].id
+        items = [each for each in self.model.at().items.values() if each.kind in kinds and each.markers]
+        item = chosen([each for each in items if each.kind == "event" or each.key in self.table.ids], pick)
+        if item.kind == "memory":
+            return item, self.table.ids[item.key]
+        # An edit gives a reply's event a new id.
+        found = self.session.events.where(actor=HOST, text=word(item.key))
+        expect_equal("the count of an event", len(found), 1)
+        return item, found[0].id
 
     def _revise(self, item, everywhere, **fields):
         """A note's version lasts as long as the note, unless it is for every branch."""

@@ -159,7 +159,9 @@ def reworded(memory: Memory, content: str) -> Memory:
     return replace(
         memory,
         entities=tuple(name for name in memory.entities if not is_stale(name, name)),
-        relations=tuple(each for each in memory.relations if not is_stale(_mark(each), each.source, each.target)),
+        relations=tuple(
+            each for each in memory.relations if not is_stale(_mark(each), each.source, each.target)
+        ),
         meta=meta,
     )
 
