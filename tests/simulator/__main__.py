@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -18,9 +19,9 @@ _REPORT_SECONDS = 60
 def totals(tally):
     steps, seconds = tally.steps.total(), sum(os.times()[:4])
     return (
-        f"{tally.programs:,} seeds, {tally.stories:,} stories, {steps:,} steps, {tally.full_checks:,} full checks, "
-        f"{tally.same_prompts:,} prompts compared, {tally.failures:,} failures; "
-        f"{seconds:.0f} s of CPU, {seconds / max(steps, 1) * 1000:.1f} ms a step"
+        f"{tally.programs:,} seeds, {tally.stories:,} stories, {steps:,} steps, "
+        f"{tally.full_checks:,} full checks, {tally.same_prompts:,} prompts compared, "
+        f"{tally.failures:,} failures; {seconds:.0f} s of CPU, {seconds / max(steps, 1) * 1000:.1f} ms a step"
     )
 
 
@@ -63,6 +64,7 @@ def main():
             )
         print(failure or "no failure")
         return bool(failure)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with Stage() as stage:
             run(stage, tally, options)

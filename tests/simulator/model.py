@@ -92,6 +92,7 @@ class Turn:
     access: Access = ALL
     hidden: bool = False
     said: tuple = ()
+    thought: tuple = ()
     has_trigger: bool = False
     tool: tuple = ()
     commands: tuple = ()
@@ -104,6 +105,15 @@ class Turn:
     patch: tuple | None = None
     presence: tuple | None = None
     setting: tuple | None = None
+
+    @property
+    def unshown(self):
+        """The markers that only its speaker reads."""
+        return [*self.tool, *(each[2] for each in self.commands), *(item.key for item in self.elements)]
+
+    @property
+    def markers(self):
+        return {*self.said, *self.thought, *self.unshown}
 
     def path(self):
         turns, turn = [], self
@@ -149,6 +159,20 @@ class Story:
         for turn in later if fields is None else [replace(changed, **fields), *later]:
             self.head = replace(turn, parent=self.head, id=None)
             self.turns.append(self.head)
+
+    def erase(self, turns):
+        """Empty these turns, and take what they held out of all others. Gives the markers."""
+        gone = {marker for turn in turns for marker in turn.markers}
+        for turn in self.turns:
+            if turn in turns:
+                vars(turn).update(vars(Turn(turn.parent, turn.id, turn.origin, items=turn.items)))
+            turn.copied = tuple(each for each in turn.copied if each[0] not in gone)
+            turn.items = tuple(
+                each for each in turn.items if gone.isdisjoint(each.markers) and not each.struck
+            )
+        others = [turn for story in self.tenant.stories if story is not self for turn in story.turns]
+        self.tenant.global_variables -= gone - {marker for turn in others for marker in turn.said}
+        return gone
 
     def copy(self, change=lambda turn: {}):
         """Another story with the same tree, in which ``change`` gives each turn's new fields."""
@@ -292,8 +316,7 @@ class Moment:
                 yield from (Grant(marker, turn.access, "hidden") for marker in turn.said)
             else:
                 yield from (Grant(marker, turn.access, "asset") for marker in self._fired(turn))
-            own = [*turn.tool, *(each[2] for each in turn.commands), *(item.key for item in turn.elements)]
-            if own:
+            if own := turn.unshown:
                 yield from (Grant(marker, turn.access & Access.of(turn.speaker), "own") for marker in own)
         yield from (Grant(*each, "variable") for turn in self.path for each in turn.copied)
         yield from (Grant(marker, ALL, "variable") for marker in story.tenant.global_variables)

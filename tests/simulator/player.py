@@ -67,7 +67,8 @@ class Player:
         try:
             for step in program:
                 self._take(**step)
-            for self.table in self.tables:
+            for table in self.tables:
+                self.table = table
                 self.check()
         finally:
             self._tidy()
@@ -287,6 +288,7 @@ class Player:
         commands = ((*command, marker + 2),) if command else ()
         return text, {
             "said": (marker,),
+            "thought": (marker + 1,) * think,
             "has_trigger": trigger,
             "commands": commands,
             "elements": (*elements,),
@@ -615,7 +617,7 @@ class Player:
         if how == "typo":
             text, fields = self.session.turn(turn.id).display_text + ".", {}
         elif how == "anew":
-            fields |= {"commands": (), "elements": ()}
+            fields |= {"thought": (), "commands": (), "elements": ()}
         self.writer.edit(turn.id, text, keep_updates=how != "anew")
         self._rewrite(turn, fields, is_typo=how == "typo")
         if how == "typo" and any(item.kind == "struck" for item in self.model.at().items.values()):
@@ -628,3 +630,53 @@ class Player:
         self.writer.delete(turn.id)
         self._rewrite(turn, None)
         self._glance(n)
+
+    # Erasing
+
+    def erase(self, n, pick):
+        """Of any branch."""
+        story, session = self.model, self.session
+        turn = chosen([each for each in story.turns if each.said], pick)
+        self.writer.erase(turn.id)
+        versions = [each for each in story.turns if each.origin == turn.origin]
+        # An edit that shares no marker with it may still share a phrase, and so go too.
+        gone = [each for each in versions if each.markers & turn.markers or not session.turn(each.id).role]
+        gone += [each for each in story.turns if turn.tool and each.tool == (turn.tool[0] + 1,)]
+        notes = {item.key for each in gone for item in each.elements}
+        markers = story.erase(gone)
+        # The host's own rewording of a note for every branch may stay or go.
+        self.table.ids = {key: id for key, id in self.table.ids.items() if key not in notes}
+        self._check_erased(n, markers)
+
+    def erase_entry(self, n, pick):
+        item, id = self._item(pick, "memory")
+        self.writer.memory.forget(id, actor=HOST, erase=True)
+        markers = set()
+        for turn in self.model.turns:
+            markers |= {marker for each in turn.items if each.key == item.key for marker in each.markers}
+            turn.items = tuple(each for each in turn.items if each.key != item.key)
+        self._anchor(Item("memory", item.key, (), ALL), everywhere=True)
+        # The reply that wrote a note stays.
+        self._check_erased(n, markers - {marker for turn in self.model.turns for marker in turn.markers})
+
+    def _check_erased(self, n, markers):
+        self.prompts.clear()
+        save = self.session.export_save().decode()
+        if left := markers & markers_in(save):
+            at = save.lower().index(word(min(left)).lower())
+            raise Failure("wrong undo", "the save", repr(save[max(at - 200, 0) : at + 40]))
+        self._glance(n)
+
+    def erase_tenant(self, n):
+        """The other one. This story's final check shows that it lost nothing."""
+        table, other = self.table, self.tenants[1]
+        if self.model.tenant is other:
+            raise Skip
+        for each in [each for each in self.tables if each.story.tenant is other]:
+            self.table = each
+            self.check()
+            self.tables.remove(each)
+        self.table, self.tenants[1], runtime = table, Tenant(other.name), self._runtime(other)
+        self.tenant_entries = [each for each in self.tenant_entries if each[0] is not other]
+        runtime.erase()
+        expect_equal("an erased tenant", [*runtime.sessions(), *runtime.memory.all(), *runtime.variables], [])

@@ -29,6 +29,9 @@ KINDS = {
     "checkout": (0.5, 1.5),
     "edit": (0.55, 2),
     "delete": (0.5, 1.5),
+    "erase": (0.12, 1),
+    "erase_entry": (0.07, 1),
+    "erase_tenant": (0.015, 0.7),
     "close": (0.15, 0.7),
     "story": (0.12, 1.5),
     "save": (0.05, 0.6),
@@ -186,4 +189,4 @@ class _Generator:
         return {"actor": self.one(*CARDS), "how": how, "stream": self.chance(0.5), **self.elements()}
 
     event = tenant_memory = access
-    checkout = delete = pick
+    checkout = delete = erase = erase_entry = pick

@@ -86,7 +86,7 @@ class Rest:
         self.memory = SimpleNamespace(
             add=lambda content, **fields: self._json("POST", "memories", {"content": content, **fields}),
             update=lambda id, actor, **fields: self._json("PATCH", f"memories/{id}", fields, actor=actor),
-            forget=lambda id, **options: self.call("DELETE", f"memories/{id}", **options),
+            forget=self._forget,
         )
         self.events = SimpleNamespace(
             add=lambda summary, **fields: self._json("POST", "events", {"summary": summary, **fields}),
@@ -99,6 +99,12 @@ class Rest:
 
     def _json(self, *request, **query):
         return SimpleNamespace(**json.loads(self.call(*request, **query)))
+
+    def _forget(self, id, erase=False, **options):
+        self.call(*(("POST", f"memories/{id}/erase") if erase else ("DELETE", f"memories/{id}")), **options)
+
+    def erase(self, id):
+        self.call("POST", f"turns/{id}/erase")
 
     def append(self, role, text, **fields):
         self.call("POST", "turns", {"role": role, "text": text, **fields})
