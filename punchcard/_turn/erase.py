@@ -255,6 +255,11 @@ class _Erasure:
         if step.variables:
             kept = {name: value for name, value in step.variables.items() if not traces.are_in([name, value])}
             step = replace(step, variables=kept or None)
+        if step.secret_variables:
+            left = [
+                each for each in step.secret_variables if not traces.are_in([each["name"], each.get("value")])
+            ]
+            step = replace(step, secret_variables=left or None)
         if step.unset:
             step = replace(step, unset=[name for name in step.unset if not traces.are_in(name)] or None)
         if step.writes:
