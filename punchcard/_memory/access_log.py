@@ -49,9 +49,10 @@ def log_accesses(writer: Writer, turn: Record, searches: Sequence[Mapping[str, A
     accessed: dict[str, bool] = {}
     for search in searches:
         from_prompt = search["context"] == "prompt"
-        # A prompt's query quotes the message before its reply, and must not outlive an edit of it.
+        # A prompt's query quotes the last message that its actor heard, and must not outlive an edit of it.
+        body = {**search, "at": now.isoformat()}
         since = writer.timeline.record(turn.previous).depth if from_prompt and turn.previous else None
-        writer.anchor([Draft(ACCESS, secrets.token_hex(8), {**search, "at": now.isoformat()}, turn, since)])
+        writer.anchor([Draft(ACCESS, secrets.token_hex(8), body, turn, body.pop("since", since))])
         for id, kind, _, used, of_tenant in search["hits"]:
             if kind == MEMORY and (used or not from_prompt):
                 accessed[id] = of_tenant and not is_tenants(writer.timeline)

@@ -94,6 +94,8 @@ class _Found(NamedTuple):
     hits: Sequence[Hit]
     decisions: list[MemoryDecision]
     access: Access
+    # The depth of the message that the query quotes, if that is known.
+    since: int | None = None
 
 
 @dataclass(frozen=True)
@@ -148,12 +150,13 @@ class MemoriesView(_LazyList):
     def outcome(self, slots: list[Slot]) -> tuple[list[MemoryDecision], list[dict[str, Any]]]:
         """Each hit's decision for the trace, and each search for the access log."""
         decisions, accesses = [], []
-        for query, hits, undecided, access in self._searches:
+        for query, hits, undecided, access, since in self._searches:
             decided = _after_fitting(undecided, slots)
             decisions += decided
             shown = self._log.sheet.ids
             used = [(hit, each.kept or hit.id in shown) for hit, each in zip(hits, decided, strict=True)]
-            accesses.append(logged(query, "prompt", self._inputs.view.actor, _worth_logging(used), access))
+            search = logged(query, "prompt", self._inputs.view.actor, _worth_logging(used), access)
+            accesses.append(search if since is None else {**search, "since": since})
         return decisions, accesses
 
     def _load(self) -> list[HitView]:
@@ -178,13 +181,11 @@ class MemoriesView(_LazyList):
             reserved = settings.reserved_recall_tokens(inputs.budget) - sheet.recent_tokens
             block = Block(inputs, min(most, max(reserved, unused)), text, sheet.ids)
             verdicts = block.fill(found)
-            # The log may quote only the message before the reply, as an edit of that one undoes it.
-            query, access = next(((each.display_text, each.access) for each, _ in view.said()), ("", GLOBAL))
-            self._searches.append(
-                _Found(
-                    query, [each.hit for each in verdicts], [_decision(*each) for each in verdicts], access
-                )
-            )
+            # The log may quote only one message, as an edit of that one undoes it.
+            quoted = ((each.display_text, each.access, each.depth) for each, _ in view.said())
+            query, access, since = next(quoted, ("", GLOBAL, None))
+            hits, decisions = [each.hit for each in verdicts], [_decision(*each) for each in verdicts]
+            self._searches.append(_Found(query, hits, decisions, access, since))
         return block
 
     @contextmanager
