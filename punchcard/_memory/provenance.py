@@ -6,16 +6,16 @@ version had added.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
 from .._base.json import decode, encode
-from .._story import Record, TurnPath, items
+from .._story import Record, Timeline, TurnPath, items
 from .._story.sql.items import ItemRow, versions
 from .consolidate.batch import SKIP, skip_name
 from .entry import CONSOLIDATION, MEMORY, NOTE
-from .events import EVENT
+from .events import EVENT, Element
 from .graph import ALIAS
 from .rules.text import STOP_WORDS, words
 
@@ -43,6 +43,19 @@ def text_of(row: ItemRow) -> str:
 def skip_of(first: ItemRow) -> ItemRow:
     """In the place of a first version: it tells consolidation not to derive the item again."""
     return first._replace(kind=SKIP, body=encode(skip_name(decode(first.body or b""))))
+
+
+def was_erased(timeline: Timeline, edited: Record, element: Mapping[str, str]) -> bool:
+    """Whether the host erased this note or event of a reply, which an edit must not write again."""
+    if edited.origin is None:
+        return False
+    origin = timeline.record(edited.origin)
+    name = encode(skip_name({"content": Element(timeline, edited, element).get("summary")}))
+    return any(
+        row.body == name
+        and not any(versions(timeline.db, timeline.number, kind, row.key) for kind in ENTRIES)
+        for row in items.rows_on(timeline.path(origin), SKIP, floor=origin.depth)
+    )
 
 
 def rebased(row: ItemRow, beneath: ItemRow, base: ItemRow) -> ItemRow:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import astuple, replace
 from datetime import UTC, datetime
 from functools import partial
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any
 
 from .._access import HOST, NARRATOR, to_access
@@ -18,7 +18,7 @@ from .._lore import check_patches
 from .._memory import log_accesses
 from .._memory.events import record_tagged_event
 from .._memory.notes import NoteTaker
-from .._memory.provenance import carried
+from .._memory.provenance import carried, was_erased
 from .._render import Effects
 from .._state import (
     Outcome,
@@ -236,9 +236,10 @@ class Commit:
     def _record_elements(self, record: Record, reply: ParsedReply | None) -> None:
         if reply is not None and reply.spans:
             most = int(self.engine.limits.reply_commands)
-            for element in islice(reply.elements("event"), most):
+            is_erased = partial(was_erased, self.timeline, record)
+            for element in filterfalse(is_erased, islice(reply.elements("event"), most)):
                 record_tagged_event(self.writer, record, element)
-            notes = list(islice(reply.elements("remember"), most))
+            notes = list(filterfalse(is_erased, islice(reply.elements("remember"), most)))
             if notes and (not record.hidden or self.timeline.setup(record).preset.memory.recall_hidden):
                 self._notes.take(record, notes)
 
