@@ -55,7 +55,7 @@ _BOOKS = {
     "misspelt": 0.05,
     "scripts": 0.04,
 }
-_PRESETS = {"wide": 50, "recalling": 15, "narrow": 25, "rpg": 5, "classic": 5}
+_PRESETS = {"wide": 64, "recalling": 10, "narrow": 20, "rpg": 3, "classic": 3}
 _SECRETS = ("Ann", "Ann", "Bo", "Ann+Kai", "Bo+Kai", "Ann+Bo", "all?", "all?", "Ann+Kai?")
 _REST = 0.05
 

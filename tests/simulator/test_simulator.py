@@ -4,6 +4,7 @@ import pytest
 
 from tests.simulator.checks import REACH, Tally
 from tests.simulator.faults import FAULTS, hunt, put_back
+from tests.simulator.found import FOUND
 from tests.simulator.program import KINDS, generate
 from tests.simulator.run import play, shrink
 from tests.simulator.stage import Stage
@@ -50,3 +51,8 @@ def test_a_failure_shrinks_to_a_short_program_that_replays_from_its_text(stage):
 
         assert [step["do"] for step in program] == ["story", "patch"]
         assert play(stage, json.loads(json.dumps(program))).kind == "leak"
+
+
+@pytest.mark.parametrize("name", FOUND)
+def test_a_program_that_once_failed_passes(stage, name):
+    assert play(stage, FOUND[name]) is None

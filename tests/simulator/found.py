@@ -1,0 +1,33 @@
+"""Short programs for the faults that the simulator has found, under what is now promised."""
+
+
+def _program(*steps, cards=("ann", "bo"), preset="wide", **story):
+    opening = {"do": "story", "cards": cards, "preset": preset, "pick": 0, **story}
+    return [opening, *({"do": do, "n": n, **step} for n, (do, step) in enumerate(steps, 10))]
+
+
+_SAY = ("say", {"speaker": "Kai"})
+_NOTE = ("say", {"speaker": "Ann", "note": "global"})
+
+FOUND = {
+    "a corrected entry does not print the names of its old text": _program(
+        ("remember", {}), ("consolidate", {}), ("update", {"pick": 0, "what": "content"})
+    ),
+    "an edit of its reply does not bring back an erased note": _program(
+        _NOTE, ("erase_entry", {"pick": 0}), *[("edit", {"pick": 0, "how": "keep_updates"})] * 2
+    ),
+    "erasing a whisper takes it out of a secret variable": _program(
+        ("say", {"speaker": "Kai", "access": "Ann"}),
+        ("answer", {"actor": "Ann"}),
+        ("erase", {"pick": 1}),
+        cards=("ann_listens", "bo"),
+    ),
+    "the access log drops a deleted message that came before a whisper": _program(
+        ("event", {}),
+        _SAY,
+        ("say", {"speaker": "Kai", "access": "Ann"}),
+        ("answer", {"actor": "Bo"}),
+        ("delete", {"pick": 2}),
+        preset="recalling",
+    ),
+}
