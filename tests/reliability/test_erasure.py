@@ -2,8 +2,6 @@
 
 import logging
 import sqlite3
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -22,21 +20,10 @@ from punchcard._story.sql import scrub
 from punchcard.cli.app import app
 from tests.reliability import raw, story
 from tests.reliability.children import Child, in_child
+from tests.reliability.raw import bytes_in
 from tests.server.serving import serving
 
 WORDS = ["quokka", "narwhal", "axolotl", "pangolin", "tapir", "okapi"]
-_DUMP = """
-import pathlib, sys
-for path in pathlib.Path(sys.argv[1]).rglob("*"):
-    sys.stdout.buffer.write(path.read_bytes() if path.is_file() else b"")
-"""
-
-
-def bytes_in(folder):
-    """Read by another process: closing a store's file here would drop the locks that SQLite has on it."""
-    return subprocess.run(
-        [sys.executable, "-I", "-S", "-c", _DUMP, folder], capture_output=True, check=True
-    ).stdout
 
 
 def tell(runtime, word):
@@ -95,6 +82,32 @@ def delete_in_turn(store, folder):
 
 def test_no_text_of_a_deleted_story_stays_in_the_store_its_log_or_the_index(store, tmp_path):
     in_child(with_cache_in, tmp_path, delete_in_turn, store)
+
+
+def test_the_copies_that_sqlite_leaves_in_its_pages_are_zeroed(tmp_path, monkeypatch):
+    rng, file = Random(2), tmp_path / "story.db"
+    preset = {"extends": "roleplay", "memory": {"consolidate": False}}
+    with story.open_store(file) as runtime:
+        sessions = {
+            word: runtime.create_session({"name": "A"}, id=str(n), preset=preset)
+            for n, word in enumerate(WORDS)
+        }
+        with sessions["quokka"].transaction():
+            for word in (rng.choice(WORDS) for _ in range(1500)):
+                sessions[word].append("user", f"{word} " * rng.choice([1, 5, 20, 40, 80, 150]))
+        with monkeypatch.context() as patch:
+            patch.setattr(scrub, "_zero_unused", lambda *arguments: None)
+            for word in WORDS[:4]:
+                runtime.delete_session(sessions[word].id)
+        assert [word for word in WORDS[:4] if word.encode() in bytes_in(tmp_path)], "secure_delete was enough"
+        runtime.delete_session(runtime.create_session({"name": "A"}).id)
+        # This writes pages that the store's connection had cached with the copies in them.
+        kept = [turn.text for turn in sessions["okapi"].history()]
+        runtime.delete_session(sessions["tapir"].id)
+        assert not [word for word in WORDS[:5] if word.encode() in bytes_in(tmp_path)]
+    with story.open_store(file) as runtime:
+        assert [turn.text for turn in runtime.session("5").history()] == kept
+        assert not any(audit.damaged for audit in runtime.admin.check().values())
 
 
 def delete_and_hang(pipe, file):

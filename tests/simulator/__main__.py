@@ -1,6 +1,7 @@
 """python -m tests.simulator --from 0 --stories 1000"""
 
 import argparse
+import gc
 import json
 import os
 import signal
@@ -64,6 +65,8 @@ def main():
             )
         print(failure or "no failure")
         return bool(failure)
+    # Otherwise the collector passes again and again over all that was imported.
+    gc.set_threshold(50_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with Stage() as stage:

@@ -454,6 +454,8 @@ class Player:
             modelled = ("lock", box, Access.of(access), key if op == "lock_and_take" else None)
         self.writer.apply(ops, force=op.startswith("lock"))
         self.model.add(op=modelled)
+        if op == "trust":
+            self._witness(name).scan("access log", self.session.memory.access_log(actor=name))
 
     def patch(self, n, what, access=None):
         marker = n * 10

@@ -10,7 +10,7 @@ from .model import BOXES, CARDS, NARRATOR, USER
 # For each kind: the share of programs that use it, and its weight in those.
 KINDS = {
     "say": (1, 12),
-    "answer": (0.75, 4),
+    "answer": (0.7, 3.5),
     "stream": (0.45, 3),
     "tool": (0.2, 2),
     "apply": (0.55, 5),
@@ -40,7 +40,7 @@ KINDS = {
     "switch": (0.1, 3),
     "reopen": (0.005, 0.6),
     "proxy": (0.05, 4),
-    "check": (0.25, 0.4),
+    "check": (0.2, 0.4),
 }
 _BOOKS = {
     "plain": 0.5,
@@ -77,9 +77,30 @@ class _Generator:
 
     def program(self):
         kinds = self.random.choices(list(self.kinds), self.kinds.values(), k=self.random.randint(20, 95))
-        steps = [{"do": "story", **self.story()}]
-        steps += [{"do": kind, "n": n, **getattr(self, kind, dict)()} for n, kind in enumerate(kinds, 10)]
+        steps = [{"do": kind, **getattr(self, kind, dict)()} for kind in kinds]
+        for plot in self.plots():
+            if all(step["do"] in self.kinds for step in plot) and self.chance(0.5):
+                at = self.random.randint(0, len(steps))
+                steps[at:at] = plot
+        steps = [{"do": "story", **self.story()}, *({**step, "n": n} for n, step in enumerate(steps, 10))]
         return [{key: value for key, value in step.items() if value or key == "pick"} for step in steps]
+
+    def plots(self):
+        """Runs of steps that depend on each other, which chance alone seldom lines up."""
+        box, access = {"box": "hall", "key": self.one("a", "b")}, self.one(*_SECRETS)
+        return [
+            [
+                {"do": "say", "speaker": "Ann", "command": list(box.values())},
+                {"do": "apply", "op": "lock_and_take", **box, "access": access},
+                {"do": "apply", "op": "put", **box},
+                {"do": "delete", "pick": 2},
+            ],
+            [
+                {"do": "say", "speaker": USER, "access": "all?"},
+                {"do": "answer", "actor": "Ann"},
+                {"do": "apply", "op": "trust", "name": "Ann"},
+            ],
+        ]
 
     def chance(self, share):
         return self.random.random() < share

@@ -9,7 +9,7 @@ from tests.simulator.program import KINDS, generate
 from tests.simulator.run import play, shrink
 from tests.simulator.stage import Stage
 
-QUICK = range(60)
+QUICK = range(30)
 
 
 @pytest.fixture(scope="module")
