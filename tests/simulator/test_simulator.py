@@ -19,14 +19,14 @@ def stage():
 
 
 def test_random_stories_leak_nothing_and_undo_exactly(stage):
-    programs = {seed: generate(seed) for seed in range(1000)}
-    # A rare kind of step must be in the slice too.
-    rare = {
-        min(seed for seed, program in programs.items() if sum(step["do"] == kind for step in program) > 1)
-        for kind in KINDS
-    }
-    tally = Tally()
-    failures = {seed: play(stage, programs[seed], tally) for seed in sorted({*QUICK, *rare})}
+    tally, failures = Tally(), {}
+    for seed in range(2000):
+        program = generate(seed)
+        # After the first seeds, only for a rare kind of step that has not been played yet.
+        if seed in QUICK or {step["do"] for step in program} - {*tally.steps, "check"}:
+            failures[seed] = play(stage, program, tally)
+        if seed > QUICK[-1] and len(tally.steps) == len(KINDS) - 1:
+            break
 
     assert {seed: str(failure) for seed, failure in failures.items() if failure} == {}
     assert set(tally.steps) == set(KINDS) - {"check"}
