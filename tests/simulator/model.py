@@ -208,7 +208,9 @@ class Moment:
         written = [item for each in self.path for item in each.elements]
         self.notes = {item.key for item in written}
         anchored = sorted((item for each in self.path for item in each.items), key=lambda item: item.order)
-        standing = [item for item in anchored if item.note is None or item.note in self.notes]
+        # A note that the host has written on every branch stands apart from its reply.
+        lasting = {None, *self.notes, *(item.key for item in self.path[0].items)}
+        standing = [item for item in anchored if item.note in lasting]
         self.items = {item.key: item for item in [*written, *standing]}
 
     def _take(self, turn):

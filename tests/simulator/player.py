@@ -363,7 +363,9 @@ class Player:
         if mode == "continue":
             joined = {name: getattr(old, name) + fields[name] for name in ("said", "commands", "elements")}
             self._rewrite(old, {**joined, "copied": old.copied + self._effects(witness)})
-            self._learn_ids(fields["elements"])
+            # A later note may replace this one at once, and then nothing lists its id.
+            if not any(turn.elements for turn in moment.path[moment.path.index(old) + 1 :]):
+                self._learn_ids(fields["elements"])
         elif mode != "abandon":
             self.model.head = at
             role = "user" if mode == "impersonate" else "assistant"
