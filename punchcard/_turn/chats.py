@@ -13,10 +13,9 @@ from .._assets.preset.reader import DEFAULT_PRESET, PresetSource
 from .._base.json import encode
 from .._base.message import Image, Message, ToolCall
 from .._lore.books import LabelledBook, label_books
-from .._state import Visible, display, entity_node, ops_towards, patched_note, state_node
+from .._state import display, entity_node, ops_towards, patched_note, state_node
 from .._story import Record, Setup, Timeline
 from .._story.images import load_images
-from .._story.snapshot import Snapshot
 from ..errors import AssetError, UsageError
 from ..limits import MB, Limits
 from .commit import Commit, check_message, compose
@@ -229,23 +228,18 @@ def _add_swipes(
         step = replace(step, extra=rest or None, reasoning=reasoning or None, **fields)
         correct = None
         if swipe.state:
-            visible = _known_to_all(commit.timeline, commit.timeline.snapshot(parent))
-            correct = partial(ops_towards, stat_data=swipe.state, visible=visible, kept=given)
+            correct = partial(ops_towards, stat_data=swipe.state, visible=_is_public, kept=given)
         records.append(commit.add(parent, step, forgiving=True, correct=correct))
     return records[message.chosen]
 
 
-def _known_to_all(timeline: Timeline, snapshot: Snapshot) -> Visible:
-    """SillyTavern shows the state to every character."""
-    setup = timeline.setup_of(snapshot)
-    viewers = [timeline.store.viewer(snapshot, setup, name) for name in setup.cards]
-    return lambda access: all(viewer.sees_json(access) for viewer in viewers)
+def _is_public(access: Mapping[str, Any]) -> bool:
+    """A chat file has no access for the state, so whoever is in the story that reads it sees all of it."""
+    return to_access(access) is GLOBAL
 
 
 def _stat_data(timeline: Timeline, record: Record) -> dict[str, Any] | None:
-    snapshot = timeline.snapshot(record)
-    visible = _known_to_all(timeline, snapshot)
-    return display(state_node(snapshot.data, visible), visible, pairs=True) or None
+    return display(state_node(timeline.snapshot(record).data, _is_public), _is_public, pairs=True) or None
 
 
 def _take_pictures(extra: dict[str, Any], limits: Limits) -> tuple[Image, ...]:

@@ -27,6 +27,7 @@ REACH = {
     "events": {"message", "item"},
     "search": {"message", "hidden", "item"},
     "access log": {"message", "query"},
+    "messages": {"message", "change", "variable"},
     "display": {"message", "hidden"},
     "rest": _PROMPT | {"hidden", "query"},
 }
@@ -173,6 +174,10 @@ class Witness:
     def changes(self, session):
         turns = [turn for turn in self.moment.path if turn.commands or turn.op or turn.patch or turn.copied]
         self.scan("changes", [session.changes(turn.id, actor=self.name) for turn in turns])
+
+    def messages(self, session):
+        heard = [marker for turn in self.moment.history(self.actor) for marker in turn.said]
+        self.scan("messages", session.messages(actor=self.name, limit=1000).items, heard)
 
     def graph(self, session):
         self.scan(

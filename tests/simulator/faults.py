@@ -85,6 +85,12 @@ FAULTS = {
     "an edit brings back a forgotten summary": Fault(
         "punchcard._memory.consolidate.batch.Batch.skipped", _always(None), ("correct", "scene", "typo")
     ),
+    "the state has no limit in bytes": Fault(
+        "punchcard._state.changes.check_size", _always(None), ("doubling",)
+    ),
+    "a time in the year 1 is stored": Fault(
+        "punchcard._turn.commit.checked_time", lambda real: lambda at, what: at, ("year_one",)
+    ),
     "a corrected entry keeps the names of its old text": Fault(
         "punchcard._memory.consolidate.phases.reworded",
         lambda real: lambda memory, content: memory,

@@ -1,6 +1,7 @@
 """Takes each step twice, in Punchcard and in the model."""
 
 import json
+from datetime import datetime
 
 import punchcard
 
@@ -169,6 +170,7 @@ class Player:
             if actor == ACTORS[len(history) % len(ACTORS)]:
                 witness.refusal(session)
                 witness.graph(session)
+                witness.messages(session)
                 if self.table.is_rest:
                     witness.over_rest(self.writer)
         self._check_corrections(moment)
@@ -493,6 +495,21 @@ class Player:
             self.prompts.clear()
         else:
             self.model.add(setting=setting(what, value))
+
+    def overreach(self, n, what):
+        """What is past a limit is refused, and leaves nothing behind."""
+        ops = [{"op": "add", "path": "/x", "value": {"s": f"{word(n * 10)} {'a' * 10_000}"}}]
+        ops += [{"op": "copy", "from": "/x", "path": f"/x/{key}"} for key in "abcd"]
+        try:
+            if what == "doubling":
+                self.session.apply(ops)
+            else:
+                self.session.append(
+                    "user", sentence(n * 10), at=datetime.fromisoformat("0001-01-01T00:00+05:00")
+                )
+        except punchcard.PunchcardError:
+            return
+        raise Failure("mismatch", "the limits", f"{what} was not refused")
 
     # Memory
 

@@ -32,6 +32,7 @@ KINDS = {
     "erase": (0.12, 1),
     "erase_entry": (0.07, 1),
     "erase_tenant": (0.015, 0.7),
+    "overreach": (0.05, 1),
     "close": (0.15, 0.7),
     "story": (0.12, 1.5),
     "save": (0.05, 0.6),
@@ -175,6 +176,9 @@ class _Generator:
 
     def patch(self):
         return {"what": self.one("content", "whole", "extensions", "new", "scenario"), **self.access()}
+
+    def overreach(self):
+        return {"what": self.one("year_one", "doubling")}
 
     def presence(self):
         return {"name": self.one(*CARDS, *CARDS, USER)}

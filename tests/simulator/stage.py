@@ -14,6 +14,7 @@ from punchcard.server import Upstream
 from tests.server.serving import MockModel, serving
 
 NOW = datetime(2030, 5, 1, 12, tzinfo=UTC)
+_LIMITS = {"state_bytes": 100_000}
 # Erasing rewrites the file, so it must stay small.
 _PROGRAMS_TO_A_STORE = 100
 
@@ -60,7 +61,9 @@ class Stage(logging.Handler):
 
     def runtime(self, number):
         if number not in self._runtimes:
-            runtime = punchcard.open(self._folder / "story.db", embedder=None, clock=lambda: NOW)
+            runtime = punchcard.open(
+                self._folder / "story.db", embedder=None, clock=lambda: NOW, limits=_LIMITS
+            )
             self._runtimes[number] = self._open.enter_context(runtime)
         return self._runtimes[number]
 
