@@ -2,9 +2,10 @@
 
 import json
 import logging
+import os
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -109,6 +110,43 @@ def test_the_copies_that_sqlite_leaves_in_its_pages_are_zeroed(tmp_path, monkeyp
     with story.open_store(file) as runtime:
         assert [turn.text for turn in runtime.session("5").history()] == kept
         assert not any(audit.damaged for audit in runtime.admin.check().values())
+
+
+def test_no_checkpoint_begins_while_another_writer_could_start_the_log_afresh(tmp_path, monkeypatch):
+    """That is when SQLite before 3.51.3 can lose the other's commit."""
+    file, checkpoint, modes = tmp_path / "story.db", scrub._checkpoint, set()
+
+    def watched(connection, mode):
+        # The log's index has its number of frames at 16, and how many of them are copied at 96.
+        index = bytes_in(f"{file}-shm")
+        is_copied = index[16:20] == index[96:100]
+        with closing(sqlite3.connect(file, timeout=0)) as other, suppress(sqlite3.OperationalError):
+            other.execute("BEGIN IMMEDIATE")
+            assert not is_copied
+        modes.add(mode)
+        return checkpoint(connection, mode)
+
+    with story.open_store(file) as runtime:
+        monkeypatch.setattr(scrub, "_checkpoint", watched)
+        for word in WORDS[:2]:
+            runtime.delete_session(tell(runtime, word).id)
+    assert modes == {"PASSIVE", "TRUNCATE"}
+
+
+def open_and_close(file):
+    story.open_store(file).close()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="only there does closing a file drop its locks")
+def test_clearing_one_store_drops_no_lock_on_another_that_was_moved(tmp_path):
+    (tmp_path / "old").mkdir()
+    with story.open_store(tmp_path / "old" / "a.db") as moved, story.open_store(tmp_path / "b.db") as other:
+        moved.delete_session(story.begin(moved).id)
+        (tmp_path / "old").rename(tmp_path / "new")
+        other.delete_session(story.begin(other).id)
+        # A process that finds no lock takes itself for the last, and removes the log.
+        in_child(open_and_close, tmp_path / "new" / "a.db")
+        assert (tmp_path / "new" / "a.db-wal").exists()
 
 
 def delete_and_hang(pipe, file):

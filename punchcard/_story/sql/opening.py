@@ -16,6 +16,7 @@ from sqlalchemy.pool import StaticPool
 from ...errors import StoreError, UsageError
 from .database import BEGIN, Database, reason
 from .schema import REVISIONS, VERSION_TABLE, metadata
+from .scrub import opening_a_store
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _BUSY_SECONDS = 30
@@ -29,6 +30,7 @@ _URL_FORM = "store: the URL is not of the form postgresql://user@host:port/datab
 _log = logging.getLogger("punchcard")
 
 
+@opening_a_store()
 def open_database(store: str | os.PathLike[str] | None) -> Database:
     if store is not None and not isinstance(store, str | os.PathLike):
         raise UsageError("store: give a SQLite path, a PostgreSQL URL, or nothing for a store in memory")

@@ -5,6 +5,10 @@ page. No statement clears that but VACUUM, which keeps every writer out while it
 pages are found with no lock, and their middles are zeroed here, a few at a time. SQLite never reads those
 bytes, so a write that is cut short harms nothing.
 
+SQLite before 3.51.3 can lose a commit that starts the log afresh just as a checkpoint begins (its "WAL-reset
+bug"). A log starts afresh only once it is wholly copied, so each checkpoint here is made under the write
+lock, or just after a commit of our own.
+
 The file's ``user_version`` counts the deletions that await this, so that a crash only puts it off.
 """
 
@@ -14,7 +18,7 @@ import sqlite3
 import struct
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from io import FileIO
 from pathlib import Path
 from threading import Lock
@@ -37,6 +41,8 @@ _MOST_PAGES = 2**25
 
 _one_at_a_time = Lock()
 _files: dict[tuple[Path, int], FileIO] = {}
+_closing = Lock()
+_being_opened: set[object] = set()
 
 
 def note_deletion(db: Database) -> None:
@@ -59,6 +65,7 @@ def scrub(db: Database, *, always: bool = False) -> None:
 
 def _clear(path: Path) -> None:
     # Not the store's own connection, whose cache must be told of the change like any other's.
+    path.stat()  # If the store was moved, connecting would make an empty one.
     with (
         closing(sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None)) as writer,
         closing(sqlite3.connect(path, timeout=_PAUSE_SECONDS, isolation_level=None)) as checkpointer,
@@ -75,7 +82,14 @@ def _clear(path: Path) -> None:
                     _zero_unused(file, size, writer, checkpointer)
                     if _pragma(writer, "data_version") == version:
                         break
-        _patiently(lambda: _checkpoint(checkpointer, "TRUNCATE"))
+
+        def empty_the_log() -> bool:
+            # If it finds the write lock taken, this checkpoint goes on without it.
+            writer.execute("BEGIN IMMEDIATE")
+            _commit_a_page(writer)
+            return _checkpoint(checkpointer, "TRUNCATE")
+
+        _patiently(empty_the_log)
 
 
 def _zero_unused(
@@ -88,7 +102,6 @@ def _zero_unused(
             writer.execute("ROLLBACK")
         return is_current
 
-    _checkpoint(checkpointer, "PASSIVE")
     _patiently(hold)
     writer.execute("ROLLBACK")
     found = list(_pages_with_traces(file, size))
@@ -102,9 +115,13 @@ def _zero_unused(
             file.write(bytes(end - begin))
         os.fsync(file.fileno())
         # A commit makes every other connection drop its cache, or it would write the old bytes back.
-        writer.execute(f"PRAGMA user_version = {_pragma(writer, 'user_version')}")
-        writer.execute("COMMIT")
+        _commit_a_page(writer)
         time.sleep(time.perf_counter() - start)
+
+
+def _commit_a_page(writer: sqlite3.Connection) -> None:
+    writer.execute(f"PRAGMA user_version = {_pragma(writer, 'user_version')}")
+    writer.execute("COMMIT")
 
 
 def _pages_with_traces(file: FileIO, size: int) -> Iterator[int]:
@@ -129,8 +146,9 @@ def _unused(page: bytes, size: int) -> tuple[int, int]:
 @contextmanager
 def _opened(path: Path) -> Iterator[FileIO]:
     """On POSIX, closing a file drops the locks that SQLite has on it, so it stays open while it has a log."""
-    for key in [key for key in _files if not Path(f"{key[0]}-wal").exists()]:
-        _files.pop(key).close()
+    with _closing:
+        for key in [key for key in _files if not _being_opened and _is_unused(key[0], _files[key])]:
+            _files.pop(key).close()
     key = (path, path.stat().st_ino)
     if key not in _files:
         _files[key] = FileIO(path, "r+")
@@ -139,6 +157,26 @@ def _opened(path: Path) -> Iterator[FileIO]:
     finally:
         if os.name != "posix":
             _files.pop(key).close()
+
+
+@contextmanager
+def opening_a_store() -> Iterator[None]:
+    """A store has its locks before it has its log, so no file is closed meanwhile."""
+    with _closing:
+        _being_opened.add(token := object())
+    try:
+        yield
+    finally:
+        _being_opened.remove(token)
+
+
+def _is_unused(path: Path, file: FileIO) -> bool:
+    """One that was moved may have its log in another place."""
+    held = os.fstat(file.fileno())
+    with suppress(OSError):
+        if os.path.samestat(held, path.stat()):
+            return not Path(f"{path}-wal").exists()
+    return not held.st_nlink
 
 
 def _checkpoint(connection: sqlite3.Connection, mode: str) -> bool:
