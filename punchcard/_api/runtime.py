@@ -276,7 +276,7 @@ class Runtime:
     @property
     def variables(self) -> MutableMapping[str, Any]:
         """The global variables, which every session of the tenant can read and none rolls back."""
-        return GlobalVariables(self._engine.db, self._tenant)
+        return GlobalVariables(self._engine.db, self._tenant, self._engine.limits)
 
     @property
     def assets(self) -> Catalogue:

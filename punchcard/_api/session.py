@@ -79,8 +79,10 @@ class Session(Follower):
     @property
     def meta(self) -> Any:
         """The host's own JSON, such as a title: a copy, so assign to change it. It does not roll back."""
+        meta = sessions.meta(self._engine.db, self._timeline.number)
+        # Afterwards, as it raises if an erasure or a deletion has taken that row away.
         self._timeline.position()
-        return sessions.meta(self._engine.db, self._timeline.number)
+        return meta
 
     @meta.setter
     def meta(self, value: Any) -> None:

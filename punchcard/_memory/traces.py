@@ -1,12 +1,14 @@
 """Tells whether a value whose sources were not recorded, such as a variable, was made from an erased text."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from .rules.text import STOP_WORDS, words
+from .rules.text import CJK, STOP_WORDS, words
 
 _RUN = 3
 _SHORTEST_WORD = 3
+_LONGEST_SHORT_TEXT = 100
 
 
 def strings_in(value: object) -> Iterator[str]:
@@ -25,6 +27,17 @@ def _runs(found: list[str]) -> Iterator[tuple[str, ...]]:
     return zip(*(found[start:] for start in range(_RUN)), strict=False)
 
 
+def _is_telling(word: str) -> bool:
+    """Two characters of Chinese, Japanese or Korean are a word, and often a name."""
+    return word not in STOP_WORDS and len(word) >= (2 if CJK.match(word) else _SHORTEST_WORD)
+
+
+def _as_a_whole(text: str) -> re.Pattern[str]:
+    """Not as a part of a longer word."""
+    before, after = (each.isascii() and each.isalnum() for each in (text[0], text[-1]))
+    return re.compile("(?<![A-Za-z0-9])" * before + re.escape(text) + "(?![A-Za-z0-9])" * after)
+
+
 class Traces:
     """Of some texts: each whole, and the words and runs of three words that nothing else was seen to hold."""
 
@@ -33,14 +46,20 @@ class Traces:
         self._texts = {text.strip() for text in texts} - {""}
         split = list(map(words, self._texts))
         self._long_texts = [
-            text for text, found in zip(self._texts, split, strict=True) if len(found) >= _RUN
+            text
+            for text, found in zip(self._texts, split, strict=True)
+            if len(found) >= _RUN or len(text) > _LONGEST_SHORT_TEXT
         ]
+        # A short text turns up by chance, so inside a longer value it counts only if nothing else has it.
+        self._short_texts = {text: _as_a_whole(text) for text in self._texts.difference(self._long_texts)}
         split += map(words, labels)
-        self._words = {word for found in split for word in found if len(word) >= _SHORTEST_WORD} - STOP_WORDS
+        self._words = {word for found in split for word in found if _is_telling(word)}
         self._runs = {run for found in split for run in _runs(found) if not STOP_WORDS.issuperset(run)}
 
     def seen_elsewhere(self, value: object) -> None:
-        for text in strings_in(value) if self._words or self._runs else ():
+        for text in strings_in(value) if self._words or self._runs or self._short_texts else ():
+            for short in [short for short, whole in self._short_texts.items() if whole.search(text)]:
+                del self._short_texts[short]
             self._words.difference_update(found := words(text))
             self._runs.difference_update(_runs(found))
 
@@ -49,6 +68,7 @@ class Traces:
         part = Traces(texts)
         part._words &= self._words
         part._runs &= self._runs
+        part._short_texts = {text: each for text, each in self._short_texts.items() if text in part._texts}
         return part
 
     def are_in(self, value: object, *, single_words: bool = True) -> bool:
@@ -59,6 +79,8 @@ class Traces:
             if not self._runs.isdisjoint(_runs(found)):
                 return True
             if single_words and (text.strip() in self._texts or not self._words.isdisjoint(found)):
+                return True
+            if single_words and any(whole.search(text) for whole in self._short_texts.values()):
                 return True
         return False
 

@@ -57,7 +57,7 @@ def _apply_entry(writes: WriteSet, scope: Scope, written: list[str], value: Any)
         return _view_at(_root(writes, scope, home, keys[0]), keys)
 
     before = look()
-    access = _lore_access(writes, scope, keys[0]) if home == ("lore",) else None
+    access = lore_access(writes, scope, keys[0]) if home == ("lore",) else None
     if action == "$reset":
         writes.withdraw((*home, *keys))
     else:
@@ -81,7 +81,7 @@ def _apply_entry(writes: WriteSet, scope: Scope, written: list[str], value: Any)
         keep_lore_access(writes, keys[0], access)
 
 
-def _lore_access(writes: WriteSet, scope: Scope, name: str) -> Any:
+def lore_access(writes: WriteSet, scope: Scope, name: str) -> Any:
     """The book's own entry counts too, as an actor who does not read that book gets the patches alone."""
     patched = _view_at(_root(writes, scope, ("lore",), name), [name])
     fields = display(patched) if patched else {}

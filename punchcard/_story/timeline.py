@@ -191,7 +191,7 @@ class Timeline:
         self.db = store.db
         self.row = row
         self.number = row.number
-        self.global_variables = GlobalVariables(store.db, row.tenant)
+        self.global_variables = GlobalVariables(store.db, row.tenant, store.limits)
         # The position that each thread read last, for the setup that it holds.
         self._last = threading.local()
         store.notice(row)

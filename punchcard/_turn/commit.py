@@ -43,6 +43,7 @@ from ..errors import ConflictError, LimitError, NotFoundError, StateError, Usage
 from ..limits import Limits
 from .content import read_parts, read_tool_calls, refusal_of_variables
 from .engine import Engine
+from .guarding import guard_in_place_of, warn_of_access
 from .hooks import Hooks
 from .incoming import joined_text
 
@@ -64,6 +65,8 @@ def committing(engine: Engine, timeline: Timeline, expect_head: int | None = Non
 class Commit:
     def __init__(self, engine: Engine, writer: Writer) -> None:
         self.engine, self.writer, self.timeline = engine, writer, writer.timeline
+        # For the next turn to tell of.
+        self._refusals: list[Rejection] = []
 
     @property
     def hooks(self) -> Hooks:
@@ -129,6 +132,8 @@ class Commit:
             self._record_elements(record, reply)
         if step.message is not None:
             self.engine.consolidator.notice(self.timeline, record)
+        else:
+            warn_of_access(self.timeline, record)
         return record
 
     def retake(self, parent: Record, step: Step, origin: int | None = None) -> Record:
@@ -197,6 +202,10 @@ class Commit:
             place = tip = self.add(tip, replacement, origin=changed.id)
             copies[changed.id] = (tip.id, tip.depth)
         kept = carried(path, changed, None if replacement is None else place)
+        if guard := guard_in_place_of(
+            timeline, changed, timeline.snapshot(tip), path.records(changed.depth + 1)
+        ):
+            tip = self.retake(tip, guard)
         for later in path.records(changed.depth + 1):
             tip = self.retake(tip, later.step, later.id)
             copies[later.id] = (tip.id, tip.depth)
@@ -227,13 +236,12 @@ class Commit:
         return self.writer.head
 
     def store_globals(self, effects: Effects) -> None:
-        variables = self.timeline.global_variables
-        # In one order for every writer, or two could each hold a row that the other waits for.
-        for name in sorted([*effects.global_variables, *effects.global_unset]):
-            if name in effects.global_variables:
-                variables[name] = effects.global_variables[name]
-            else:
-                variables.pop(name, None)
+        try:
+            self.timeline.global_variables.write(effects.global_variables, effects.global_unset)
+        except LimitError as error:
+            self._refusals.append(
+                Rejection("invalid_value", "", "the global variables that it set", str(error))
+            )
 
     @cached_property
     def _notes(self) -> NoteTaker:
@@ -278,9 +286,12 @@ class Commit:
         timeline, message, reply = self.timeline, step.message, None
         before = timeline.snapshot(parent)
         data, setup, result = before.data, timeline.setup_of(before), dict[str, Any]()
-        if step.variables and (refusal := refusal_of_variables(before.variables, step, self.engine.limits)):
-            step = replace(step, variables=None)
-            _log(Outcome(data, [], [], [], [refusal]), result)
+        if refusal := refusal_of_variables(before, step, self.engine.limits):
+            step = replace(step, variables=None, secret_variables=None)
+            self._refusals.append(refusal)
+        if self._refusals:
+            _log(Outcome(data, [], [], [], self._refusals), result)
+            self._refusals = []
         if step.config and not {"cards", "note"}.isdisjoint(step.config):
             cards = list(timeline.setup_of(before.after(data, [step])).cards)
             data = _log(recast(data, setup.scope(setup.first), cards, new_note="note" in step.config), result)

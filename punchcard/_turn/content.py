@@ -15,7 +15,7 @@ from .._base.json import plain_json
 from .._base.message import Image, ToolCall
 from .._state import Rejection
 from .._state.tree import bytes_of
-from .._story import Step
+from .._story import Snapshot, Step
 from ..errors import UsageError
 from ..limits import Limits
 
@@ -124,12 +124,25 @@ def read_tools(given: object, limits: Limits) -> tuple[dict[str, Any], ...]:
     return tuple(tools)
 
 
-def refusal_of_variables(known: Mapping[str, Any], step: Step, limits: Limits) -> Rejection | None:
+def refusal_of_variables(before: Snapshot, step: Step, limits: Limits) -> Rejection | None:
     """If the step's variables would make the story's, all together, grow past their limit."""
-    given = step.variables or {}
-    replaced = {name: known[name] for name in (*given, *(step.unset or ())) if name in known}
-    growth = bytes_of(dict(given)) - bytes_of(replaced)
-    if growth <= 0 or bytes_of(dict(known)) + growth <= limits.state_bytes:
+    if not step.variables and not step.secret_variables:
+        return None
+    names = {
+        *(step.variables or ()),
+        *(step.unset or ()),
+        *(each["name"] for each in step.secret_variables or ()),
+    }
+    after = before.after(before.data, [step])
+    if _bytes_of_variables(after, names) <= _bytes_of_variables(before, names):
+        return None
+    if _bytes_of_variables(after, {*after.variables, *after.secret_variables}) <= limits.state_bytes:
         return None
     cause = f"a story's variables may hold at most {limits.state_bytes:,} bytes (limit: state_bytes)"
     return Rejection("invalid_value", "", "the variables that its prompt set", cause)
+
+
+def _bytes_of_variables(snapshot: Snapshot, names: set[str]) -> int:
+    public = {name: snapshot.variables[name] for name in names if name in snapshot.variables}
+    secret = [{name: each.get("value")} for name in names for each in snapshot.secret_variables.get(name, ())]
+    return bytes_of(public) + sum(map(bytes_of, secret))

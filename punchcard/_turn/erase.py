@@ -1,9 +1,10 @@
 """Erases a turn or an entry, by putting in the story's place a copy that lacks it and what came of it."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from .._base.json import decode
@@ -13,7 +14,7 @@ from .._memory.traces import Traces, strings_in
 from .._state import replay
 from .._story import Record, Step, Timeline
 from .._story.images import STORED
-from .._story.record import from_row
+from .._story.record import from_row, to_row
 from .._story.replacement import Replacement
 from .._story.sql import assets, erasures, items, turns
 from .._story.sql.scrub import scrub
@@ -22,6 +23,7 @@ from .._story.sql.turns import TurnRow
 from ..errors import NotFoundError, StoreError, UsageError
 from .commit import Commit
 from .engine import Engine
+from .guarding import guard_in_place_of
 
 _log = logging.getLogger("punchcard")
 _PAGE = 200
@@ -160,7 +162,9 @@ class _Erasure:
             if row.id not in self._versions and row.id not in self._results:
                 body = decode(row.body)
                 said = [body.get(name) for name in ("speaker", "text", "reasoning", "patch", "route")]
-                self._traces.seen_elsewhere(body if row.id == ROOT else said)
+                # An imported chat's variables are the root's, though they were made from its messages.
+                given = body | {"variables": None} if self._versions else body
+                self._traces.seen_elsewhere(given if row.id == ROOT else said)
         for digest in erasures.digests(old.db, old.number):
             asset = decode(assets.get_asset(old.db, old.row.tenant, digest) or b"{}")
             if list(asset) != ["url"]:
@@ -217,7 +221,7 @@ class _Erasure:
                 is_result and row.parent in self._callers
             ):
                 raise _Outdated
-        step = Step(record.at) if row.id in self._blank else self._cleaned(record)
+        step = self._emptied(record) if row.id in self._blank else self._cleaned(record)
         for each, is_used in ((record.step, False), (step, True)):
             for image in each.message.images if each.message else ():
                 digest = image.url.removeprefix(STORED)
@@ -226,8 +230,12 @@ class _Erasure:
             self._erased[row.id] = row.depth
         elif row.parent in self._erased:
             self._erased[row.id] = self._erased[row.parent]
-        if row.parent is None or (step == record.step and row.parent not in self._rewritten):
+        if step == record.step and row.parent not in self._rewritten:
             new.copy_turn(row)
+            return
+        if row.parent is None:
+            new.add_turn(to_row(replace(record, step=step)))
+            self._rewritten[ROOT] = bool(self._old.setup(record).helper_scripts)
             return
         parent, writer = new.record(row.parent), new.writer(row.id)
         may_differ = self._rewritten.get(row.parent, False)
@@ -243,6 +251,19 @@ class _Erasure:
             reading = record.reading if step.message else Reading()
             writer.add(parent, step, data, record.result, reading, record.origin)
 
+    def _emptied(self, record: Record) -> Step:
+        old, new = self._old, self._new
+        if record.parent is None or not (record.result or record.step.config):
+            return Step(record.at)
+        later = (from_row(row) for row in self._rows(record.id, old.position().last_turn))
+        staying = (
+            each
+            for each in later
+            if each.id not in self._blank and old.path(each).holds(record.id, record.depth)
+        )
+        now = new.snapshot(new.record(record.parent))
+        return guard_in_place_of(old, record, now, staying) or Step(record.at)
+
     def _cleaned(self, record: Record) -> Step:
         """Without what a prompt or an import stored with it that was made from the erased text."""
         step, traces = record.step, self._traces
@@ -250,11 +271,14 @@ class _Erasure:
             step = self._without_attachments(step)
         if step.extra:
             step = replace(step, extra=traces.taken_from(step.extra))
+        if record.id == ROOT and self._versions and step.variables:
+            # The host's own were there before any message, so one word is proof only against an import's.
+            is_imported = any(each.extra for each in self._gone)
+            return replace(step, variables=self._clean_variables(step.variables, single_words=is_imported))
         if record.id < min(self._versions, default=ROOT + 1):
             return step
         if step.variables:
-            kept = {name: value for name, value in step.variables.items() if not traces.are_in([name, value])}
-            step = replace(step, variables=kept or None)
+            step = replace(step, variables=self._clean_variables(step.variables))
         if step.secret_variables:
             clean = [
                 each for each in step.secret_variables if not traces.are_in([each["name"], each.get("value")])
@@ -267,6 +291,10 @@ class _Erasure:
         if step.ops and step.force and step.message is not None:
             step = replace(step, ops=self._clean_writes(step.ops))
         return step
+
+    def _clean_variables(self, variables: Mapping[str, Any], *, single_words: bool = True) -> Any:
+        holds = partial(self._traces.are_in, single_words=single_words)
+        return {name: value for name, value in variables.items() if not holds([name, value])} or None
 
     def _clean_writes(self, writes: list[Any]) -> list[Any] | None:
         return [

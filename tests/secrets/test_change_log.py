@@ -2,6 +2,7 @@ import pytest
 
 from punchcard import HOST, Change
 from tests.secrets.stories import ANN, private, story
+from tests.server.serving import serving
 
 STATE = {
     "hp": 1,
@@ -56,3 +57,22 @@ def test_a_patch_is_as_secret_as_what_it_patches(runtime):
     turn = session.patch(patches | {"cast.Bo.scenario": "Dawn."})
     assert [each.new for each in session.changes(turn.id, actor="Bo")] == ["Warm.", "Dawn."]
     assert session.changes(turn.id, actor="Ann") == turn.changes
+
+
+def test_the_route_gives_an_actor_nothing_else_of_a_turn_that_it_may_not_know(runtime):
+    session = story(runtime, id="s", state={"hp": 1, "code": private(0)})
+    session.append("assistant", "Ivy. _.set('hp', 2);//ivy\n_.set('ivy', 1);", access=ANN, meta="ivy")
+    session.append("assistant", "<think>Ivy.</think>Hm. _.set('code', 4417); _.set('code.ivy', 1);")
+    session.append("assistant", "Ivy. _.set('hp', 3);", hidden=True)
+    session.apply([op("add", "/code", value="ivy")])
+    with serving(runtime) as client:
+        bo, ann, host = (client.get(f"/v1/sessions/s/changes?actor={who}") for who in ("Bo", "Ann", "@host"))
+        assert host.json() == client.get("/v1/sessions/s/changes").json()
+    assert "ivy" not in bo.text.lower() and "4417" not in bo.text
+    assert [(each["text"], len(each["changes"])) for each in bo.json()["items"]] == [
+        (None, 0),
+        (None, 1),
+        ("Hm.", 0),
+        (None, 1),
+    ]
+    assert [len(each["rejected"]) for each in ann.json()["items"]] == [0, 0, 1, 1]

@@ -24,6 +24,7 @@ def add(path, value):
         (add("/vault/code", private(0)), add("/vault/code", 4417)),
         (add("/new", {"deep": {"$meta": {"access": ANN}}}), add("/new", {"deep": {"code": 4417}})),
         (add("/key/$meta/access", ANN), add("/key", 4417)),
+        (add("/key/$meta/acess", ANN), add("/key", 4417)),
         ({"op": "copy", "from": "/diary/page", "path": "/vault/code"}, add("/vault/code", 4417)),
     ],
 )
@@ -157,3 +158,89 @@ def test_a_card_that_comes_first_keeps_the_access_of_the_cast(runtime):
     session = story(runtime, state={"cast": {"$meta": {"access": ANN}, "Bo": private({"code": 4417}, BOTH)}})
     session.configure(cards=CAST[::-1])
     assert "4417" in str(state(session, "Ann")) and state(session, "Bo") == {}
+
+
+@pytest.mark.parametrize("undo", ["delete", "erase"])
+@pytest.mark.parametrize(
+    ("hiding", "later"),
+    [
+        (add("/vault/$meta/access", ANN), add("/vault/code", 4417)),
+        (add("/vault/$meta/template", {"$meta": {"access": ANN}}), add("/vault/a", {"code": 4417})),
+        (add("/vault/code", private(0)), add("/vault/code", 4417)),
+        (add("/vault/code", private(0)), add("/vault", {"code": 4417})),
+        (add("/list/0/$meta/access", ANN), {"op": "replace", "path": "/list/0", "value": 4417}),
+        ({"op": "move", "from": "/diary/page", "path": "/out"}, add("/out", 4417)),
+        ({"lore.plot.access": ANN}, {"lore.plot.content": "Code 4417."}),
+        ({"lore.new": {"content": "?", "access": ANN}}, {"lore.new": {"constant": True, "content": "4417"}}),
+    ],
+)
+def test_an_access_outlives_its_turn_where_a_later_turn_wrote_under_it(runtime, caplog, undo, hiding, later):
+    initial = {"vault": {}, "list": [0], "diary": {"$meta": {"access": ANN}, "page": 1}}
+    session = story(runtime, {**PLOT, "content": "Nothing."}, state=initial)
+    first = session.append("user", "Hello.")
+    turn = session.apply([hiding], force=True) if "op" in hiding else session.patch(hiding)
+    session.apply([later]) if "op" in later else session.patch(later)
+    assert who_knows(session) == ["Ann"]
+    getattr(session, undo)(turn.id)
+    assert who_knows(session) == ["Ann"] and "still holds" in caplog.text
+    session.edit(first.id, "Good day.")
+    assert who_knows(session) == ["Ann"]
+
+
+@pytest.mark.parametrize("undo", ["delete", "erase"])
+def test_an_access_that_no_later_turn_relied_on_goes_with_its_turn(runtime, undo):
+    session = story(runtime, state={"code": 4417, "hp": 1})
+    turn = session.apply([add("/code/$meta/access", ANN)], force=True)
+    session.apply([add("/hp", 2)])
+    getattr(session, undo)(turn.id)
+    assert who_knows(session) == ["Ann", "Bo"]
+
+
+def test_an_edit_that_removes_a_secret_node_does_not_publish_its_later_value(runtime):
+    session = story(runtime, state={"code": private(0)})
+    turn = session.append("assistant", "Hm.")
+    session.apply([add("/code", 4417)])
+    session.edit(turn.id, "Gone. _.remove('code');")
+    assert who_knows(session) == ["Ann"]
+
+
+@pytest.mark.parametrize(
+    "op", [add("/code/$meta/acess", ANN), add("/code", {"$value": 4417, "$meta": {"acess": ANN}})]
+)
+def test_a_misspelt_access_in_a_forced_op_is_named(runtime, caplog, op):
+    session = story(runtime, state={"code": 4417})
+    session.apply([op, add("/code/$meta/updateable", False)], force=True)
+    assert who_knows(session) == ["Ann"]
+    assert "$meta.acess is not a field" in caplog.text and "did you mean 'updatable'" in caplog.text
+
+
+def test_a_secret_entry_that_is_patched_whole_says_that_it_stays_secret(runtime, caplog):
+    session = story(runtime, {**PLOT, "extensions": {"access": ANN}}, {"comment": "open"})
+    session.patch({"lore.plot.order": 5, "lore.open": {"content": "Hm."}})
+    assert not caplog.text
+    session.patch({"lore.plot": PLOT})
+    assert "lore.plot is replaced whole and names no access" in caplog.text
+
+
+@pytest.mark.parametrize("path", ["lore.plot.acess", "lore.plot.extensions.acess"])
+def test_a_patch_that_misspells_a_narrower_access_is_refused(runtime, path):
+    with pytest.raises(StateError, match="acess"):
+        story(runtime, {**PLOT, "extensions": {"access": BOTH}}).patch({path: ANN})
+
+
+@pytest.mark.parametrize("op", [add("/vault/access", ANN), add("/vault", {"meta": {"access": ANN}})])
+def test_an_access_that_a_forced_op_puts_outside_its_meta_is_named(runtime, caplog, op):
+    session = story(runtime, state={"vault": {}})
+    session.apply([add("/key", private(1)), add("/key/$meta/access", BOTH)], force=True)
+    assert not caplog.text
+    session.apply([op], force=True)
+    assert "is data and hides nothing" in caplog.text
+
+
+@pytest.mark.parametrize("undo", ["delete", "erase"])
+def test_an_entry_stays_secret_when_the_turn_that_brought_its_book_goes(runtime, undo):
+    session = story(runtime)
+    turn = session.configure(lorebooks=[book({**PLOT, "content": "Old.", "extensions": {"access": ANN}})])
+    session.patch({"lore.plot": PLOT})
+    getattr(session, undo)(turn.id)
+    assert who_knows(session) == ["Ann"]

@@ -201,3 +201,23 @@ def test_each_actor_reads_the_newest_write_that_it_may_know(runtime, steps):
         elif newest != (names, value):
             writes.append((names, value))
         assert [variables(session, each).get("x") for each in ("Ann", "Bo")] == [known("Ann"), known("Bo")]
+
+
+@pytest.mark.parametrize(("macro", "access"), [("addvar", None), ("addvar", ANN), ("addglobalvar", None)])
+def test_secret_and_global_variables_are_bounded_like_the_others(macro, access):
+    with punchcard.open(embedder=None, limits={"state_bytes": 1000}) as runtime:
+        session = story(runtime, always(f"{{{{{macro}::log::{'x' * 300}}}}}", access))
+        turns = [answer(session) for _ in range(5)]
+        assert [len(turn.rejected) for turn in turns] == [0, 0, 0, 1, 1]
+        assert len({**variables(session, "Ann"), **runtime.variables}["log"]) == 900
+
+
+def test_a_tenants_variables_are_bounded_together_and_may_always_shrink(tmp_path):
+    with punchcard.open(tmp_path / "story.db", embedder=None) as runtime:
+        runtime.variables.update(a="x" * 900, b="x" * 900)
+    with punchcard.open(tmp_path / "story.db", embedder=None, limits={"state_bytes": 1000}) as runtime:
+        runtime.variables["a"] = "y" * 800
+        runtime.tenant("other").variables["a"] = "x" * 900
+        with pytest.raises(punchcard.LimitError) as raised:
+            runtime.variables["c"] = 1
+        assert raised.value.limit == "state_bytes" and list(runtime.variables) == ["a", "b"]

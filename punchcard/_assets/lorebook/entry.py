@@ -143,6 +143,11 @@ def patched_entry(base: Entry | None, fields: Mapping[str, Any], name: str) -> t
     # Read apart, so that a patch wins whichever of a field's names it uses.
     values = entry_values(kept, f"lore.{name}", repairs)
     values |= imply_position(entry_values(changed, f"lore.{name}", repairs), changed, new=base is None)
+    # Beside an access that the entry has already, a misspelt one would pass for another program's field.
+    if isinstance(given := changed.get("extensions"), dict) and "access" in given:
+        added = (key for key in given if key != "access" and key not in before.get("extensions", ()))
+        if key := misspelt_access(given, added):
+            repairs.warn(f"lore.{name}.extensions.{key}", "is not a field: did you mean 'access'?")
     identity = {"uid": base.uid, "name": base.title} if base else {"uid": name, "name": name}
     return Entry.of(values | identity), repairs.warnings()
 

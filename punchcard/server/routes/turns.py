@@ -1,15 +1,13 @@
 """Adding turns, reading them, and moving among them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from ... import Page, ShownMessage, Turn
+from ... import HOST, Access, Page, Session, ShownMessage, Turn
 from ..calls import (
     Actor,
     ActorField,
@@ -118,14 +116,42 @@ def list_changes(
 ) -> Json:
     """The Change Log: the turns that changed the state or had a command rejected, newest first.
 
-    With `actor`, each turn's `changes` are those that the actor may know. Its other fields are not filtered.
+    With `actor`, the same turns hold only what that actor may be shown, and only its own `rejected`.
     """
     session = caller.runtime.session(id)
     page = _page(session.tree.ancestors(at=cursor), limit, lambda turn: bool(turn.changes or turn.rejected))
-    if actor is None:
+    if actor is None or (viewer := to_actor(actor)) == HOST:
         return Json(page)
-    known = partial(session.changes, actor=to_actor(actor), at=cursor)
-    return Json(Page([replace(turn, changes=known(turn.id)) for turn in page.items], page.next))
+    return Json(Page([_as_known(session, turn, viewer, cursor) for turn in page.items], page.next))
+
+
+def _as_known(session: Session, turn: Turn, actor: str | None, at: int | None) -> Turn:
+    """Made field by field, so that a new one is not passed on by default."""
+    is_heard = turn.role is not None and not turn.hidden and session.can_access(actor, turn.access, at=at)
+    return Turn(
+        id=turn.id,
+        parent=turn.parent,
+        origin=turn.origin,
+        depth=turn.depth,
+        at=turn.at,
+        role=turn.role if is_heard else None,
+        speaker=turn.speaker if is_heard else None,
+        # The raw text has its reasoning, its notes, and commands on nodes that the actor may not see.
+        text=turn.display_text if is_heard else None,
+        display_text=turn.display_text if is_heard else None,
+        images=turn.images if is_heard else [],
+        access=turn.access if is_heard else Access(),
+        is_greeting=is_heard and turn.is_greeting,
+        changes=session.changes(turn.id, actor=actor, at=at),
+        rejected=turn.rejected if is_heard and turn.speaker == actor and not turn.is_greeting else [],
+        hidden=False,
+        route=None,
+        action=None,
+        reasoning=None,
+        tool_calls=[],
+        tool_call_id=None,
+        meta=None,
+    )
 
 
 @router.get("/turns", response_model=Page[Turn])

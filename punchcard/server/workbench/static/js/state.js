@@ -37,7 +37,8 @@ export const drawState = coalesced(async () => {
 async function readLog(id, cursor, viewer) {
   const [known, whole] = await Promise.all([viewer, "@host"].map((actor) => api.changes(id, cursor, actor)));
   const items = known.items.map((turn, index) => ({
-    ...turn,
+    ...whole.items[index],
+    changes: turn.changes,
     secrets: whole.items[index].changes.filter(({ path }) => !turn.changes.some((each) => each.path === path)),
   }));
   return { ...known, items };
