@@ -128,8 +128,9 @@ def test_no_checkpoint_begins_while_another_writer_could_start_the_log_afresh(tm
 
     with story.open_store(file) as runtime:
         monkeypatch.setattr(scrub, "_checkpoint", watched)
-        for word in WORDS[:2]:
-            runtime.delete_session(tell(runtime, word).id)
+        runtime.delete_session(tell(runtime, "quokka").id)
+        # With nothing to zero, the log is wholly copied when it is emptied.
+        scrub._clear(file)
     assert modes == {"PASSIVE", "TRUNCATE"}
 
 
