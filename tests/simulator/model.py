@@ -238,6 +238,8 @@ class Moment:
                 else:
                     # The batch is rejected on a replay, which must fail closed.
                     self.locks[box] &= access
+            case "guard", box, access:
+                self.locks[box] &= access
             case "copy", box, key, name if key in self.boxes[box]:
                 self.loose[name] = (self.boxes[box][key], self.locks[box])
             case "copy", box, _, name if self.locks[box] != ALL:
@@ -283,6 +285,7 @@ class Moment:
         history, copies = self.history(actor), {each for book in self.books for each in book.copies}
         copied = {each for turn in self.path for each in turn.copied}
         copied |= {(marker, turn.access) for turn in history for marker in self._fired(turn)}
+        copied |= {each for book in self.books for each in book.holds.items() if self.sees(actor, each[1])}
         if not copies.isdisjoint({"user", "global"}):
             last = [turn for turn in history if turn.role == "user"][-1:]
             copied |= {(marker, turn.access) for turn in last for marker in turn.said}

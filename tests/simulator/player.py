@@ -8,7 +8,21 @@ import punchcard
 from . import assets
 from .assets import ANN, TRIGGER, load, to_json
 from .checks import Failure, Witness, expect_equal, opened
-from .model import ACTORS, ALL, CARDS, NARRATOR, USER, Access, Item, Story, Tenant, markers_in, setting, word
+from .model import (
+    ACTORS,
+    ALL,
+    CARDS,
+    NARRATOR,
+    USER,
+    Access,
+    Item,
+    Story,
+    Tenant,
+    Turn,
+    markers_in,
+    setting,
+    word,
+)
 from .stage import Rest, wire_name
 
 HOST = punchcard.HOST
@@ -648,8 +662,17 @@ class Player:
 
     def delete(self, n, pick):
         turn = chosen(self.model.head.path()[1:], pick)
+        path, op = self.model.head.path(), None
+        if turn.op and turn.op[0] in ("lock", "guard"):
+            op = ("guard", turn.op[1], self.model.at(turn).locks[turn.op[1]])
         self.writer.delete(turn.id)
-        self._rewrite(turn, None)
+        # A turn that holds only the access stands in its place, if a later one wrote under that.
+        is_guarded = turn.role is None and self.session.head.depth == len(path) - 1
+        if op and not is_guarded and self.model.at(turn.parent).locks[op[1]] == ALL != op[2]:
+            later = [each.op or () for each in path[path.index(turn) + 1 :]]
+            if any(each[:2] == ("put", op[1]) for each in later):
+                raise Failure("leak", "the state", f"{op[1]} lost its access")
+        self._rewrite(turn, vars(Turn(turn.parent, op=op)) if is_guarded else None)
         self._glance(n)
 
     # Erasing
