@@ -11,7 +11,17 @@ from typer import Argument, Context, Option, Typer
 from .. import Entity
 from ..errors import NotFoundError, UsageError
 from ..limits import DEFAULT_LIMITS
-from .options import AsJson, LlmKeyEnv, LlmModel, LlmUrl, llm_named, model_named, print_json
+from .options import (
+    AsJson,
+    LlmKeyEnv,
+    LlmMaxTokens,
+    LlmModel,
+    LlmTimeout,
+    LlmUrl,
+    llm_named,
+    model_named,
+    print_json,
+)
 
 if TYPE_CHECKING:
     from .. import Workspace, WorkspaceNote
@@ -117,12 +127,13 @@ def consolidate(
     llm_url: LlmUrl = None,
     llm_model: LlmModel = None,
     llm_key_env: LlmKeyEnv = None,
-    llm_timeout: Annotated[float, Option(help="Seconds for each try.")] = 60,
+    llm_timeout: LlmTimeout = 60,
+    llm_max_tokens: LlmMaxTokens = 8192,
     embedder: EmbedderOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Merge, check, decay and rank the notes, and list the best in MEMORY.md."""
-    llm = llm_named(llm_url, llm_model, llm_key_env, llm_timeout)
+    llm = llm_named(llm_url, llm_model, llm_key_env, llm_timeout, llm_max_tokens)
     report = _open(context, embedder).consolidate(llm)
     _show(as_json, report.to_json(), f"{report}\nMEMORY.md is up to date.")
 

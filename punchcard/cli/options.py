@@ -40,6 +40,8 @@ Force = Annotated[bool, Option("--force", help="Replace files that exist.")]
 LlmUrl = Annotated[str | None, Option(help="An endpoint for triage and summaries, ending in /v1.")]
 LlmModel = Annotated[str | None, Option(help="The model to ask there.")]
 LlmKeyEnv = Annotated[str | None, Option(help="The environment variable that holds its key.")]
+LlmTimeout = Annotated[float, Option(help="Seconds for each try.")]
+LlmMaxTokens = Annotated[int, Option(min=1, help="The cap on its reply, reasoning included.")]
 Reasoning = Annotated[
     Literal["open"] | None, Option(help="open: the model's replies begin inside their reasoning.")
 ]
@@ -50,9 +52,11 @@ ScriptImports = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
-def llm_named(url: str | None, model: str | None, key_env: str | None, timeout: float = 60) -> LLM | None:
+def llm_named(
+    url: str | None, model: str | None, key_env: str | None, timeout: float, max_tokens: int
+) -> LLM | None:
     if url and model:
-        return LLM(url, model, key_env=key_env, timeout=timeout)
+        return LLM(url, model, key_env=key_env, timeout=timeout, max_tokens=max_tokens)
     if url or model or key_env:
         raise UsageError("a language model needs both --llm-url and --llm-model")
     return None

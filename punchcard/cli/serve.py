@@ -17,7 +17,9 @@ from ..errors import NotFoundError, UsageError
 from ..limits import DEFAULT_LIMITS, MB
 from .options import (
     LlmKeyEnv,
+    LlmMaxTokens,
     LlmModel,
+    LlmTimeout,
     LlmUrl,
     Reasoning,
     ScriptImports,
@@ -55,6 +57,8 @@ def serve(
     llm_url: LlmUrl = None,
     llm_model: LlmModel = None,
     llm_key_env: LlmKeyEnv = None,
+    llm_timeout: LlmTimeout = 60,
+    llm_max_tokens: LlmMaxTokens = 8192,
     tokenizer: Annotated[str | None, Option(help="A Hugging Face name or a tokenizer.json.")] = None,
     embedder: Annotated[str, Option(help="A sentence-transformers model, auto, or none.")] = "auto",
     rate: Annotated[
@@ -93,7 +97,7 @@ def serve(
     options: dict[str, Any] = {
         "paths": paths or (),
         "tokenizer": tokenizer,
-        "llm": llm_named(llm_url, llm_model, llm_key_env),
+        "llm": llm_named(llm_url, llm_model, llm_key_env, llm_timeout, llm_max_tokens),
         "embedder": model_named(embedder),
         "limits": {"request_bytes": max_body * MB},
         "scripts": scripts,

@@ -52,6 +52,13 @@ def test_graph_follows_relations_and_aliases(cli):
     assert far - near == {"Tomas lives in Oslo."}
 
 
+def test_the_cap_on_the_models_reply_is_a_flag(cli):
+    cli("add", "Standup happens every morning at nine sharp.")
+    with scripted(lambda request: completion({"facts": []})) as server:
+        cli("consolidate", "--llm-url", server.llm["url"], "--llm-model", "any", "--llm-max-tokens", "321")
+    assert {request["max_tokens"] for request in server.requests} == {321}
+
+
 def test_consolidate_asks_the_model_where_the_rules_are_unsure(cli):
     cli("add", "Standup happens every morning at nine sharp.")
     cli("add", "Standup happens every morning at ten sharp.")
