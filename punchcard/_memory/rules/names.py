@@ -85,7 +85,7 @@ class Cast:
         for match in _NAME.finditer(text):
             name = trim_name(match[0]).removesuffix(" I")
             before = text[max(0, match.start() - 3) : match.start()].rstrip()
-            starts = name == match[0] and (not before or before[-1] in '.!?:"“*-–—')
+            starts = name == match[0] and (not before or before[-1] in '.!?:"“*-–—¡¿«„')
             if member := self.member(name):
                 found.append(member)
             elif is_name(name) and (" " in name or not starts):

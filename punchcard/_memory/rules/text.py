@@ -92,7 +92,7 @@ def attribute(sentences: Sequence[Sentence]) -> str:
 
 
 def join(texts: Iterable[str]) -> str:
-    return re.sub("(?<=[。！？]) ", "", " ".join(texts))
+    return re.sub("(?<=[。！？：]) ", "", " ".join(texts))
 
 
 def split_sentences(text: str, speaker: str = "", line: int = 0) -> list[Sentence]:

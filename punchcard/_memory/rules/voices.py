@@ -21,8 +21,14 @@ _SOMEONE_ELSE = re.compile(
     rf"|\b(?:the|an?|my|his|her|your) (?:[\w-]+ ){{1,3}}?{_SAYS}\b|^{_SAYS} (?:the|an?|my|his|her|your) )"
     rf"|(?:^|, )(?P<name>{NAME})(?:'s voice| (?:\w+ly )?(?:{_SAYS}|{_GESTURES})\b)|^{_SAYS} (?P<after>{NAME})"
     r"|^(?![我你他她])[^，我你他她]{0,8}?(?:[船车渔农大]夫|老板|掌柜|店主|小二|老人|老头|婆婆|大[叔爷妈婶娘]|师傅|"
-    r"医生|护士|司机|男人|女人|男孩|女孩|少年|伙计|守卫|士兵|摊主|陌生人)"
+    r"医生|护士|司机|[男女客路商主]人|[男女小]孩|少[年女]|伙计|守卫|士兵|摊主|陌生人|[邮信官]差|[店船职学]员|服务[员生]|"
+    r"快递员|警察|老师|先生|太太|阿姨|姑娘|邻居|房东|[铁木石]匠|[村镇队船站]长|和尚|道士)"
     r"|^[老小阿][^心声时]|^(?![我你他她又才便再])[^，我你他她]{2,8}[说道问喊][:：]$"
+)
+# The speaker lends a voice to words that another wrote or said.
+_RECITES = re.compile(
+    r"(?i:\bread(?:s|ing)? (?:\w+ ){0,3}?(?:aloud|out)\b|\b(?:recit|quot|mimick?|imitat)(?:es?|s|ed|ing)?\b"
+    r"|\b(?:reads?|it says):?$)|[念读][道出]|[念读]了起来|写[着道]|模仿"
 )
 _PRONOUN = re.compile(r"(?i:s?he|they)\b|[他她]")
 _SELF = re.compile(r"I\b|我")
@@ -64,6 +70,8 @@ def _subject(narration: Sentence, so_far: str) -> str:
     """The narration that brought in whoever now acts; empty for the speaker."""
     text, speaker = narration.text, narration.speaker
     names = (*speaker.split(), speaker[1:]) if CJK.match(speaker) and speaker[2:] else tuple(speaker.split())
+    if _RECITES.search(text):
+        return text
     if text.startswith(names) or _SELF.match(text):
         return ""
     found = None if _PRONOUN.match(text) else _SOMEONE_ELSE.search(text)
