@@ -1,6 +1,6 @@
-"""Keeps a search from ranking what was once true above what replaced it."""
+"""Keeps what was once true from standing above, or without, what replaced it."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from datetime import datetime
 
@@ -8,6 +8,7 @@ from .._access import Viewer
 from .._story import TurnPath
 from .._story.sql.items import MOST_DEPTHS, drawn_from
 from . import repository
+from .consolidate.batch import covers
 from .entry import MEMORY, NOTE, Memory
 from .request import MESSAGE, Hit
 from .sheet import replaced_ids
@@ -30,6 +31,21 @@ def corrected(hits: list[Hit], path: TurnPath, viewer: Viewer, now: datetime, k:
             ordered.setdefault(correction.id, replace(correction, score=hit.score))
         ordered.setdefault(hit.id, hit)
     return list(ordered.values())[:k]
+
+
+def is_noted(quote: str, depth: int, path: TurnPath, shown: Container[str]) -> bool:
+    """Whether a note of the same exchange says it too, and is either ``shown`` or no longer true."""
+    for turn, id in drawn_from(path.timeline.db, path.timeline.number, MEMORY, [depth, depth + 1]):
+        note = repository.entry(path, id)
+        if note is None or note.source != NOTE or note.turn_id != turn:
+            continue
+        if id in shown or (note.superseded_by and covers(note.access, path.record_at(depth).access)):
+            from .rules.cues import subjects_in
+
+            said = subjects_in(note.content) - subjects_in(" ".join(note.entities))
+            if said and 2 * len(said & subjects_in(quote)) >= len(said):
+                return True
+    return False
 
 
 def _of_messages(

@@ -20,6 +20,8 @@ CONSOLIDATION = "consolidation"
 QUOTE = "quote"
 # The source of those that a reply writes in ``<Remember>``.
 NOTE = "reply"
+# In the ``meta`` of a note that says "I": who wrote it.
+AUTHOR = "author"
 
 _RATE_WHILE_USED = 0.99
 _RECENTLY = timedelta(days=7)
@@ -76,6 +78,15 @@ class Memory:
     def is_current(self, now: datetime) -> bool:
         """Neither expired nor superseded."""
         return self.superseded_by is None and (self.expires_at is None or now < self.expires_at)
+
+
+def standalone(memory: Memory, text: str) -> str:
+    """Its ``text`` for a prompt, where a note must show whom it is about, or else who "I" is."""
+    if memory.source != NOTE:
+        return text
+    if memory.entities and not any(name.casefold() in text.casefold() for name in memory.entities):
+        return f"About {', '.join(memory.entities)}: {text}"
+    return f"{memory.meta[AUTHOR]}: {text}" if AUTHOR in memory.meta else text
 
 
 def decayed(memory: Memory, story_time: float, now: datetime) -> float:

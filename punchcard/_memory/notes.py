@@ -1,5 +1,6 @@
 """The notes that a reply writes in ``<Remember>``, stored as entries that derive from it."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
@@ -9,7 +10,7 @@ from .._story import Draft, Record, Writer, items
 from .._story.sql.items import ItemRow, versions
 from . import repository
 from .consolidate.batch import covers
-from .entry import MEMORY, NOTE, Memory, from_body, to_body
+from .entry import AUTHOR, MEMORY, NOTE, Memory, from_body, to_body
 from .events import Element, new_id
 from .ranking import Rankings
 from .sheet import REPLACED, Fact, Sheet
@@ -20,6 +21,13 @@ _IMPORTANCE = {"low": 0.5, "high": 0.95, "critical": 1.0}
 # With no importance given; and if it tells of one of these, so that it outlasts newer trifles on the sheet.
 _USUAL, _WEIGHTY = 0.8, 0.85
 _WEIGHTY_CUES = frozenset({"confession", "fear", "health", "promise", "secret"})
+# What a model writes when it has nothing to note, but feels bound to fill the tag.
+_NOTHING = re.compile(
+    r"\W*+(?:none|null|n/?a|nothing(?: new)?(?: to (?:note|remember|add))?|no(?: new)? notes?(?: needed)?"
+    r"|暂?无|没有|なし)?\W*+",
+    re.IGNORECASE,
+)
+_FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|[Mm]e|[Ww]e|[Oo]ur)\b|我|[私僕俺][はがのをに]")
 # A note is compared with this many entries, the weightiest first.
 _COMPARED = 500
 _MOST_REPLACED = 32
@@ -112,9 +120,11 @@ class NoteTaker:
 
 def _note(element: Element, record: Record) -> Memory | None:
     content, replaces = element.get("summary"), element.get("replaces")
+    content, replaces = ("" if _NOTHING.fullmatch(each) else each for each in (content, replaces))
     if not content and not replaces:
         return None
     about = tuple(map(element.person, element.listed("about")[:_MOST_NAMES]))
+    author = record.message.speaker if record.message and _FIRST_PERSON.search(content) else ""
     return Memory(
         id=new_id(MEMORY),
         content=content or f"No longer true: {replaces}",
@@ -126,7 +136,7 @@ def _note(element: Element, record: Record) -> Memory | None:
         importance=_IMPORTANCE.get(element.get("importance").lower()) or _importance(content),
         decay_rate=1.0,
         decayed_at=record.totals.played,
-        meta={_REPLACES: replaces} if replaces else {},
+        meta={key: value for key, value in ((_REPLACES, replaces), (AUTHOR, author)) if value},
     )
 
 

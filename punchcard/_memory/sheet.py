@@ -39,6 +39,7 @@ class Fact(NamedTuple):
     content: str
     # The id of that story: None for the reader's own, and empty for the tenant's memories.
     story: str | None
+    path: TurnPath
 
     @property
     def memory(self) -> Memory:
@@ -69,6 +70,7 @@ class Sheet:
         now: datetime,
     ) -> None:
         self._rankings, self._viewer, self._setup, self._now = rankings, viewer, setup, now
+        self._path = path
         self._timeline = timeline = path.timeline
         self._own = Ranking(rankings, path, position, viewer)
         self._tenant = sessions.with_position(timeline.db, timeline.row.tenant, TENANT_SESSION)
@@ -82,22 +84,23 @@ class Sheet:
 
     def __iter__(self) -> Iterator[Fact]:
         """Pinned entries, then by importance; of equal ones, the later first."""
-        sources = [self._known(iter(self._own), None)]
+        sources = [self._known(iter(self._own), None, self._path)]
         if self._tenant is not None:
             story = _OtherStory(self._timeline, *self._tenant)
             entries = Ranking(self._rankings, story.path, self._tenant[1], self._viewer)
-            sources.append(self._known(takewhile(lambda each: each.memory.pinned, entries), TENANT_SESSION))
+            pinned = takewhile(lambda each: each.memory.pinned, entries)
+            sources.append(self._known(pinned, TENANT_SESSION, story.path))
         sources += [self._shared(*other) for other in self._others]
         facts = merge(
             *sources, key=lambda each: (each.entry.rank.weight, each.memory.updated_at), reverse=True
         )
         return filter(self._holds, facts)
 
-    def _known(self, entries: Iterator[Standing], story: str | None) -> Iterator[Fact]:
+    def _known(self, entries: Iterator[Standing], story: str | None, path: TurnPath) -> Iterator[Fact]:
         for entry in entries:
             access = entry.memory.access
             if not access.condition or self._judge(access):
-                yield Fact(entry, self._named(entry.memory.content, self._setup), story)
+                yield Fact(entry, self._named(entry.memory.content, self._setup), story, path)
 
     def _shared(self, row: SessionRow, position: Position) -> Iterator[Fact]:
         story, actor = _OtherStory(self._timeline, row, position), self._viewer.actor
@@ -110,9 +113,8 @@ class Sheet:
         for entry in Ranking(self._rankings, story.path, position, self._viewer):
             access, content = entry.memory.access, entry.memory.content
             if access is GLOBAL or (is_same_card() and story.viewer(actor).sees(access)):
-                yield Fact(
-                    entry, self._named(content, story.setup) if _has_macro(content) else content, row.id
-                )
+                named = self._named(content, story.setup) if _has_macro(content) else content
+                yield Fact(entry, named, row.id, story.path)
 
     def _named(self, text: str, setup: Setup) -> str:
         return replace_names(text, setup.char(self._viewer.actor), setup.user)

@@ -7,7 +7,8 @@ from typing import ClassVar, NamedTuple
 
 from .._base.cache import cached_property
 from .._lang.jinja import Exposed
-from .._memory.entry import NOTE, QUOTE
+from .._memory.corrections import is_noted
+from .._memory.entry import NOTE, QUOTE, standalone
 from .._memory.sheet import Fact, Sheet, Verdicts
 from .inputs import Inputs, Log, OnSheet
 from .memory import WindowStart, _LazyList
@@ -79,7 +80,8 @@ class _Column:
 
     @property
     def is_full(self) -> bool:
-        return len(self.missed) >= _MOST_MISSES
+        """A quote ranks above what it corrects, so nothing may slip in after one that did not fit."""
+        return len(self.missed) >= _MOST_MISSES or any(map(_day_of_quote, self.missed))
 
     def offer(self, fact: Fact, view: FactView, inputs: Inputs) -> None:
         if self._closed_to_quotes and not self.missed and _is_guess(fact):
@@ -215,6 +217,10 @@ class FactsView(_LazyList):
             if id in corrections and corrections[id].overrules(fact):
                 stale.add(id)
                 continue
+            is_drawn = _is_guess(fact) and not fact.entry.is_manual
+            if is_drawn and is_noted(fact.content, fact.entry.since, fact.path, {*standing.taken, *stale}):
+                stale.add(id)
+                continue
             for old in fact.replaced:
                 corrections.setdefault(old, fact)
                 standing.withdraw(old, fact)
@@ -222,7 +228,7 @@ class FactsView(_LazyList):
             is_settled = _is_settled(fact, start)
             column = standing if is_settled else recent
             if (is_settled or fact.entry.is_manual) and not column.is_full and id not in column.taken:
-                line = _line(fact)
+                line = standalone(fact.memory, fact.content.strip())
                 if said.isdisjoint([(True, wording := line.casefold()), (is_settled, wording)]):
                     said.add((is_settled, wording))
                     column.offer(fact, self._view(fact, line), self._inputs)
@@ -258,10 +264,3 @@ def _is_settled(fact: Fact, start: float) -> bool:
     entry = fact.entry
     is_opening = entry.is_manual and entry.since <= _OPENING_DEPTH
     return fact.story is not None or fact.memory.pinned or entry.since < start or is_opening
-
-
-def _line(fact: Fact) -> str:
-    about, text = fact.memory.entities, fact.content.strip()
-    if fact.memory.source == NOTE and about and not any(name.casefold() in text.casefold() for name in about):
-        return f"{', '.join(about)}: {text}"
-    return text

@@ -10,6 +10,7 @@ from .._base.cache import cached_property
 from .._lang.jinja import Exposed
 from .._memory import Event, Hit
 from .._memory.access_log import logged
+from .._memory.corrections import corrected
 from .._memory.entry import MEMORY
 from .._memory.events import EventQuery, known_events
 from .._memory.repository import has_anything_to_recall
@@ -126,6 +127,7 @@ class MemoriesView(_LazyList):
         view, count = self._inputs.view, self._inputs.counter.count
         with self._searching():
             found = self._inputs.sources.search.run(view.path, view.viewer, request)
+            found = corrected(found, view.path, view.viewer, self._inputs.now, request.k)
         with self._inputs.allowance.metered():
             hits = [
                 HitView(**_fields(hit, content=view.named(hit.content, hit.speaker or ""))) for hit in found

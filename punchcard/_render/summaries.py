@@ -9,6 +9,7 @@ from .._access import Access
 from .._lang.jinja import Exposed
 from .._memory import repository
 from .._memory.consolidate import Line, lines_of
+from .._memory.corrections import is_noted
 from .._memory.ranking import Ranking
 from .facts import dated
 from .inputs import Inputs, Log
@@ -124,20 +125,23 @@ class SummariesView(_LazyList):
 
     def _quotes(self, layers: list[_Layer], window: int, room: int, *, has_prose: bool) -> dict[str, str]:
         """The weightiest, until one does not fit: a correction outweighs what it corrects."""
+        view = self._inputs.view
         offered = [(layer, line) for layer in layers for line in layer.lines]
         if has_prose or self._log.sheet.ids or any(line.weight for _, line in offered):
             offered = [(layer, line) for layer, line in offered if line.weight]
         chosen: dict[Line, date | None] = {}
         days: set[date | None] = set()
         for layer, line in sorted(offered, key=lambda each: each[1].weight)[::-1]:
-            day = line.day
+            day, depth = line.day, line.depth
             if line.id in self._log.sheet.ids or (layer.is_in_window and not line.id and layers[1:]):
                 continue
             if line.id:
-                quote = repository.entry(self._inputs.view.path, line.id)
+                quote = repository.entry(view.path, line.id)
                 if quote is None or not line.stands(quote) or (quote.turn_id or 0) >= window:
                     continue
-                day = quote.created_at.date()
+                day, depth = quote.created_at.date(), view.timeline.record(quote.turn_id or 0).depth
+            if depth and is_noted(line.text, depth, view.path, self._log.sheet.ids):
+                continue
             room -= self._inputs.counter.count(f"{line.text if day in days else dated(line.text, day)}\n")
             if room < 0:
                 break

@@ -27,6 +27,12 @@ def quoted(runtime, *messages):
             'The ferryman shrugs. "I am afraid of geese," he says.',
             "(Ann) The ferryman shrugs. “I am afraid of geese.” he says.",
         ),
+        (
+            'I unfold it and read aloud. "My name is Tobias Crane and I am allergic to walnuts."',
+            "(Ann) I unfold it and read aloud. “My name is Tobias Crane and I am allergic to walnuts.”",
+        ),
+        ("她展开信念道：“我对花生过敏。”", "(Ann) 她展开信念道：“我对花生过敏。”"),
+        ("邮差探进头来。“我从小就怕大白鹅。”", "(Ann) 邮差探进头来。“我从小就怕大白鹅。”"),
         ("（她放下碗）嗯。我对花生过敏。", "Ann: 我对花生过敏。"),
         ("船夫摇了摇头。“我从小就怕大白鹅。”", "(Ann) 船夫摇了摇头。“我从小就怕大白鹅。”"),
     ],
@@ -58,6 +64,7 @@ def test_what_is_reported_or_denied_links_nothing(runtime, text):
         "I promise.",
         "I am allergic to Mondays. Just kidding.",
         "Keep it up!",
+        "¡Bien! ¿Vamos?",
         "（她笑了笑）好啊，走吧。",
     ],
 )
@@ -152,7 +159,7 @@ def test_quotes_fill_half_of_the_sheet_and_notes_all_of_it(runtime):
         session = story(runtime, preset=settings(facts_share=0.1))
         for line in TOLD * 3:
             session.append("user", line.replace(".", f" by day {session.head.id}."))
-            session.append("assistant", reply.format(session.head.text))
+            session.append("assistant", reply.format(session.head.text.replace("I ", "Kai ")))
         chatter(session, 100)
         session.consolidate()
         (section,) = (each for each in session.render(budget=2000).trace.sections if each.label == "facts")
@@ -168,3 +175,46 @@ def test_a_remark_recalls_the_weighty_quotes_that_the_sheet_has_no_room_for(runt
     session.append("user", "You order for me.")
     assert "allergic to walnuts" in session.render(budget=2000).text
     assert "walnuts" not in str(session.memory.search("You order for me."))
+
+
+def test_a_short_claim_takes_no_room_on_the_sheet_that_its_longer_correction_missed(runtime):
+    stale = "I own the Larkin vineyard."
+    correction = "I lied about the Larkin vineyard, which belongs to a widow from over the eastern hills."
+    session = told(runtime, [stale, correction], summary_share=0)
+    prompts = [session.render(budget=budget).text for budget in range(400, 1100, 50)]
+    assert all(correction in prompt for prompt in prompts if stale in prompt)
+    assert stale in prompts[-1] and correction not in prompts[0]
+
+
+@pytest.mark.parametrize("share", [0.2, 0.04], ids=["on the sheet", "in the summaries"])
+@pytest.mark.parametrize("is_consolidated", [True, False])
+def test_a_quote_that_a_note_retells_is_shown_only_once_that_note_is_gone(runtime, share, is_consolidated):
+    said, hidden = "I hid the spare key under the blue flowerpot.", "The spare key is under the flowerpot."
+    session = story(runtime, preset=settings(facts_share=share, consolidate=True, buffer=500))
+    session.append("user", said)
+    reply = session.append("assistant", f"Hm. <Remember>{hidden}</Remember>")
+    chatter(session, 100)
+    if is_consolidated:
+        session.consolidate()
+
+    def shown():
+        text = session.render(budget=1500).text
+        return said in text, hidden in text
+
+    assert shown() == (False, True)
+    session.append("assistant", f'Hm. <Remember replaces="{hidden}">Ann has the spare key.</Remember>')
+    assert said not in session.render(budget=1500).text
+    session.swipe()
+    session.edit(reply.id, "Hm.")
+    assert shown() == (True, False)
+
+
+def test_another_story_gets_no_quote_whose_note_was_replaced(runtime):
+    session, hidden = story(runtime, remember="kai"), "The spare key is under the flowerpot."
+    session.append("user", "I hid the spare key under the blue flowerpot.")
+    session.append("assistant", f"Hm. <Remember>{hidden}</Remember>")
+    session.append("assistant", f'Hm. <Remember replaces="{hidden}">Ann has the spare key.</Remember>')
+    session.consolidate()
+    assert session.memory.by_tag("quote")
+    text = story(runtime, remember="kai").render().text
+    assert "Ann has the spare key." in text and "flowerpot" not in text

@@ -27,6 +27,12 @@ def test_a_note_is_hidden_from_the_player_and_undone_with_its_reply(story):
         ("A <UpdateVariable><Remember>one</Remember></UpdateVariable>", "A", ["one"]),
         ("A <Remember>one</Remember><Remember>one</Remember><Remember> </Remember>", "A", ["one"]),
         ('A <Remember replaces="the debt"></Remember>', "A", ["No longer true: the debt"]),
+        (
+            "A <Remember>None.</Remember><Remember>No new notes needed</Remember><Remember>…</Remember>",
+            "A",
+            [],
+        ),
+        ("A <Remember>N/A</Remember><Remember>无</Remember><Remember>No nuts.</Remember>", "A", ["No nuts."]),
         ("<think><Remember>one</Remember></think>A", "A", []),
         ('A <Remember about="Ka', "A", []),
         ("A <Remember>cut sho", "A", []),
@@ -55,7 +61,7 @@ def test_only_a_reply_can_write_a_note(story):
 def test_the_sheet_says_whom_a_note_is_about_if_the_note_does_not(story):
     note(story, "Allergic to peanuts.", about="Kai")
     chatter(story, 100)
-    assert section(story.render(budget=1000), "facts") == ["Kai: Allergic to peanuts."]
+    assert section(story.render(budget=1000), "facts") == ["About Kai: Allergic to peanuts."]
 
 
 @pytest.mark.parametrize(
@@ -216,3 +222,39 @@ def test_a_companion_knows_when_it_learnt_a_fact_and_what_day_it_is(runtime, clo
         prompt.text.endswith("Today is Monday, 2031-03-10.")
         and not punchcard.load_preset("companion").warnings
     )
+
+
+@pytest.fixture
+def moved(runtime):
+    """In a language whose corrections are not known by their wording."""
+    memory = {"consolidate": False, "facts_share": 0, "k": 3}
+    story = new_story(runtime, preset={"extends": "roleplay", "memory": memory})
+    story.append("user", "Trabajo en la curtiduría.")
+    note(story, "Kai trabaja en la curtiduría.")
+    chatter(story, 40)
+    note(story, "Kai es panadero.", replaces="Kai trabaja en la curtiduría.")
+    chatter(story, 150)
+    return story
+
+
+def test_a_recalled_message_comes_with_the_correction_of_the_note_that_answered_it(moved):
+    moved.append("user", "¿Y la curtiduría?")
+    recalled = section(moved.render(budget=2000), "recall")
+    assert {"Kai: Trabajo en la curtiduría.", "Kai es panadero."} <= set(recalled)
+
+
+def test_a_templates_search_puts_a_correction_above_what_it_outdates(moved):
+    source = '{% message "system" %}{{ memories.search("curtiduría", k=2) | join("|") }}{% endmessage %}'
+    assert moved.render(preset={"source": source}).text == "Kai es panadero.|Kai: Trabajo en la curtiduría."
+
+
+@pytest.mark.parametrize(("share", "label"), [(0.2, "facts"), (0, "recall")])
+def test_a_prompt_shows_whose_a_note_is_wherever_it_prints_one(runtime, share, label):
+    memory = {"consolidate": False, "facts_share": share}
+    story = new_story(runtime, preset={"extends": "roleplay", "memory": memory})
+    note(story, "I owe Kai ten crowns.", speaker="Bo", about="Kai")
+    note(story, "Keeps crowns in a sock.", about="Kai")
+    chatter(story, 150)
+    story.append("user", "What about the crowns?")
+    lines = section(story.render(budget=2000), label)
+    assert {"Bo: I owe Kai ten crowns.", "About Kai: Keeps crowns in a sock."} <= set(lines)

@@ -30,6 +30,7 @@ class Line(NamedTuple):
     id: str | None = None
     # Of one that has no entry yet.
     day: date | None = None
+    depth: int = 0
 
     def stands(self, quote: Memory | None) -> bool:
         """Unless its entry was forgotten, replaced or rewritten."""
@@ -144,9 +145,9 @@ def _quote(records: list[Record], setup: Setup) -> list[tuple[Line, Access]]:
             if quote.score >= WORTH_KEEPING:
                 # What it corrects is not looked for, and may be on the sheet.
                 weight = importance(quote.score + bonus) + (quote.corrects or bool(quote.claims)) / 2
-                found.append(
-                    (quote.line, Line(quote.text, weight, day=records[quote.line].at.date()), strand.access)
-                )
+                record = records[quote.line]
+                line = Line(quote.text, weight, day=record.at.date(), depth=record.depth)
+                found.append((quote.line, line, strand.access))
     return [(line, access) for _, line, access in sorted(found, key=lambda each: each[0])]
 
 

@@ -180,7 +180,14 @@ def _linked(ground: _Ground, best: Iterable[tuple[_Scored, int, float]]) -> list
         claims = np.concatenate((rows, np.where(partners < 0, rows, partners)))
         others = np.vstack((partners, links.corrections(messages, claims).reshape(2, -1)))
         beside = dict(zip(rows.tolist(), others.T.tolist(), strict=True))
-    withdrawn = links.withdrawn(items, messages.corpus.table.rows["turn"][rows].tolist())
+    turns, heard = messages.corpus.table.rows["turn"][rows], messages.view.heard
+    # A note on what a message tells is written by the reply to it.
+    replies = heard[heard.searchsorted(turns, "right").clip(max=len(heard) - 1)]
+    drawn = links.withdrawn(items, [*turns.tolist(), *replies.tolist()])
+    withdrawn = {
+        turn: [*drawn.get(turn, ()), *drawn.get(reply, ())]
+        for turn, reply in zip(turns.tolist(), replies.tolist(), strict=True)
+    }
     linked = []
     for each, row, score in best:
         candidate = _candidate(each, row, score)

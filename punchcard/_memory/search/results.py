@@ -13,7 +13,7 @@ from ..._access import Viewer
 from ..._story import Timeline, TurnPath, items
 from ..._story.sql.items import MOST_DEPTHS, sole_sources, versions
 from .. import repository
-from ..entry import DAY, MEMORY, MOST_BOOST, Memory, access_boost, decayed, from_body
+from ..entry import DAY, MEMORY, MOST_BOOST, NOTE, Memory, access_boost, decayed, from_body, standalone
 from ..events import EVENT, Event
 from ..models import rerank
 from ..repository import is_tenants
@@ -59,7 +59,7 @@ class Linked(NamedTuple):
     # Its answer or its question.
     partner: Candidate | None
     corrections: list[Candidate]
-    # The keys of what was drawn from its message, and may since have been superseded.
+    # The keys of what was drawn from its message or the reply to it, and may since have been superseded.
     withdrawn: list[str]
 
 
@@ -100,7 +100,7 @@ def choose_recalled(
     """Best first. A message's hit holds only its passage."""
 
     def passage(candidate: Candidate, why: str) -> Recalled | None:
-        if (hit := _read(candidate, viewer, now)) is None:
+        if (hit := _read(candidate, viewer, now, for_prompt=True)) is None:
             return None
         since = len(heard) - int(heard.searchsorted(hit.turn_id or 0, "right"))
         if not candidate.key:
@@ -139,6 +139,8 @@ def _successor(claim: Candidate, key: str, viewer: Viewer, now: datetime) -> Can
     """The entry that now stands in for the one with this key."""
     kind, _, id = key.partition(" ")
     memory = repository.entry(claim.path, id) if kind == MEMORY else None
+    if memory and memory.source != NOTE and memory.turn_id != claim.turn:
+        return None
     seen = {id}
     while memory and viewer.sees(memory.access) and memory.superseded_by and memory.superseded_by not in seen:
         seen.add(memory.superseded_by)
@@ -152,7 +154,7 @@ def _squeezed(hit: Hit) -> Hit:
     return replace(hit, score=1 - math.exp(-hit.score / _GOOD_MATCH))
 
 
-def _read(candidate: Candidate, viewer: Viewer, now: datetime) -> Hit | None:
+def _read(candidate: Candidate, viewer: Viewer, now: datetime, *, for_prompt: bool = False) -> Hit | None:
     """The store has the last word on text and access: an item may have changed since it was ranked."""
     points, path, key, turn, *_ = candidate
     kind, _, id = key.partition(" ")
@@ -161,7 +163,7 @@ def _read(candidate: Candidate, viewer: Viewer, now: datetime) -> Hit | None:
         if memory is None or not memory.is_current(now) or not viewer.sees(memory.access):
             return None
         score = points * _weight(memory, path, now)
-        content, at = memory.content, memory.created_at
+        content, at = standalone(memory, memory.content) if for_prompt else memory.content, memory.created_at
         return Hit(
             id=id, kind=kind, content=content, score=score, turn_id=memory.turn_id, at=at, type=memory.type
         )
