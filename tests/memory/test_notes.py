@@ -241,6 +241,8 @@ def test_a_recalled_message_comes_with_the_correction_of_the_note_that_answered_
     moved.append("user", "¿Y la curtiduría?")
     recalled = section(moved.render(budget=2000), "recall")
     assert {"Kai: Trabajo en la curtiduría.", "Kai es panadero."} <= set(recalled)
+    room_for_one = {"extends": "roleplay", "memory": {"consolidate": False, "facts_share": 0, "k": 1}}
+    assert "Trabajo en" not in moved.render(budget=2000, preset=room_for_one).text
 
 
 def test_a_templates_search_puts_a_correction_above_what_it_outdates(moved):
