@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .rank import PAUSE_SECONDS, RowFilter
-from .table import ASKS, COUNT_BITS, HIDDEN, IS_QUESTION, NO_ROWS, RETELLS, Array
+from .table import ASKS, COUNT_BITS, DERIVED, HIDDEN, IS_QUESTION, NO_ROWS, Array
 from .terms import PARTIAL
 
 # A reply of so few bytes, such as "Behind the third brick.", says little without its question.
@@ -62,9 +62,10 @@ def corrections(scope: RowFilter, rows: Array) -> Array:
 
 
 def withdrawn(items: RowFilter, turns: Sequence[int]) -> dict[int, list[str]]:
-    """By turn, the keys of the items that were drawn from its message and are no longer found."""
+    """By turn, the keys of the items that were drawn from its message, or noted in it, and are no longer found."""
     table = items.corpus.table
-    drawn = np.flatnonzero((table.rows["flags"] & RETELLS != 0) & np.isin(table.rows["turn"], turns))
+    has_one_source = (table.rows["flags"] & DERIVED != 0) & (table.rows["since"] == table.rows["depth"])
+    drawn = np.flatnonzero(has_one_source & np.isin(table.rows["turn"], turns))
     current = table.rows["key"][items.view.rows] if len(drawn) else NO_ROWS
     keys: dict[int, list[str]] = {}
     for turn, key in table.rows[["turn", "key"]][drawn[~np.isin(table.rows["key"][drawn], current)]].tolist():
