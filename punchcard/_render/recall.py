@@ -7,7 +7,8 @@ from datetime import timedelta
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from .._memory import Hit
+from .._memory import Hit, repository
+from .._memory.consolidate import only_quotes
 from .._memory.request import Recalled
 from .._memory.rules.text import size
 from .inputs import Inputs
@@ -75,6 +76,8 @@ class Block:
             ):
                 break
             self._inputs.allowance.meter().tick()
+            if self._only_quotes(recalled.hit):
+                continue
             group = {(each.hit.id, each.span): each for each in (recalled, *recalled.beside)}
             fresh = {
                 key: news for key, each in group.items() if key not in taken and (news := self._news(each))
@@ -132,6 +135,11 @@ class Block:
             if size(text) < _SHORTEST_REPEAT or len(self.kept) >= _MOST_REMNANTS:
                 return None
         return recalled._replace(hit=replace(hit, content=text))
+
+    def _only_quotes(self, hit: Hit) -> bool:
+        """Each of a summary's quotes is recalled by itself, where it is dated and meets its correction."""
+        summary = repository.entry(self._view.path, hit.id) if hit.type == "summary" else None
+        return summary is not None and only_quotes(summary)
 
     def _is_shown(self, text: str) -> bool:
         bare = text.strip('*"“”「」.!。！ ')

@@ -186,6 +186,13 @@ def test_a_short_claim_takes_no_room_on_the_sheet_that_its_longer_correction_mis
     assert stale in prompts[-1] and correction not in prompts[0]
 
 
+def test_recall_repeats_no_quote_through_a_summary_or_a_reflection(runtime):
+    session = told(runtime, TOLD[:3], recall=True)
+    assert "harp" in session.memory.by_tag("reflection")[0].content
+    session.append("user", "What did I promise Odo about the harp?")
+    assert session.render(budget=2000).text.count(TOLD[0]) == 1
+
+
 @pytest.mark.parametrize("share", [0.2, 0.04], ids=["on the sheet", "in the summaries"])
 @pytest.mark.parametrize("is_consolidated", [True, False])
 def test_a_quote_that_a_note_retells_is_shown_only_once_that_note_is_gone(runtime, share, is_consolidated):

@@ -45,7 +45,7 @@ def add_summary(
         return id
     meta = {}
     if not isinstance(summary, str):
-        lines = _weightiest(summary, batch, _BYTES[tag])
+        lines = _weightiest(summary, batch, _BYTES[tag]) if tag in _BYTES else summary
         summary = "\n".join(line.text for line in lines)
         meta = {"read": fingerprint(summary), LINES: [[line.weight, line.id] for line in lines]}
     batch.report.count("reflections" if tag == "reflection" else "summaries")

@@ -17,7 +17,7 @@ from .llm_tasks import LlmTasks
 from .model_reading import ModelReading, restore_corrections
 from .report import Report
 from .scene import Scene
-from .summaries import UNSETTLED, Progress, progress_on
+from .summaries import UNSETTLED, Line, Progress, progress_on
 
 # Holds the ids of a scene's summaries. Unlike the progress, it survives an edit of an earlier turn.
 SCENE = "scene"
@@ -49,7 +49,8 @@ def read_scene(scene: Scene, batch: Batch, tasks: LlmTasks) -> list[str]:
         standing = [each for each in map(batch.memory, others) if each and not each.superseded_by]
         best = sorted(standing, key=lambda each: -each.importance)[:_QUOTES_PER_REFLECTION]
         learned = [each.content for each in standing if each in best]
-        if text := reading.reflection(name, strands, heard) or reflect(name, heard, learned):
+        quoted = [Line(each, 0) for each in reflect(name, heard, learned)]
+        if text := reading.reflection(name, strands, heard) or quoted:
             add_summary(batch, "reflection", last, batch.since, text, Access("private", owner=name))
     return summaries
 

@@ -37,9 +37,13 @@ class Line(NamedTuple):
         return quote is not None and quote.content == self.text and not quote.superseded_by
 
 
+def only_quotes(summary: Memory) -> bool:
+    """Not prose, nor quotes that a person has rewritten."""
+    return LINES in summary.meta and summary.meta.get("read") == fingerprint(summary.content)
+
+
 def lines_of(summary: Memory) -> list[Line]:
-    """Empty for prose, and for quotes that a person has rewritten."""
-    if LINES not in summary.meta or summary.meta.get("read") != fingerprint(summary.content):
+    if not only_quotes(summary):
         return []
     return [
         Line(text, *rest)

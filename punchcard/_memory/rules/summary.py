@@ -24,16 +24,14 @@ _LINE_CHARS = 140
 _ENGLISH = word_set("the and you of it that with this my your she he")
 
 
-def reflect(name: str, heard: Sequence[Sentence], learned: Sequence[str]) -> str:
-    """From what ``name`` heard, and the others' quotes in it. Empty if nothing stuck."""
+def reflect(name: str, heard: Sequence[Sentence], learned: Sequence[str]) -> list[str]:
+    """Lines from what ``name`` heard, and the others' quotes in it. Empty if nothing stuck."""
     felt = [close(clip(each.text, _LINE_CHARS)) for each in heard if _tells_feeling(each, name)][-1:]
     if not (learned or felt):
-        return ""
+        return []
     text = "".join((*learned, *felt))
     title, told, said = _LABELS[next((code for code, script in _SCRIPTS if re.search(script, text)), "en")]
-    return "\n".join(
-        [title.format(name=name), *(told + each for each in learned), *(said + each for each in felt)]
-    )
+    return [title.format(name=name), *(told + each for each in learned), *(said + each for each in felt)]
 
 
 def _tells_feeling(sentence: Sentence, name: str) -> bool:
