@@ -260,3 +260,8 @@ def test_a_prompt_shows_whose_a_note_is_wherever_it_prints_one(runtime, share, l
     story.append("user", "What about the crowns?")
     lines = section(story.render(budget=2000), label)
     assert {"Bo: I owe Kai ten crowns.", "About Kai: Keeps crowns in a sock."} <= set(lines)
+
+
+def test_a_note_that_is_not_closed_ends_where_the_next_begins(story):
+    turn = story.append("assistant", "Oh. <Remember>Kai rows.\n<Remember>Kai sings.</Remember>")
+    assert (turn.display_text, sheet(story)) == ("Oh.", ["Kai rows.", "Kai sings."])

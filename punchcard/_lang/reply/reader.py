@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ...errors import StateError
@@ -165,9 +166,13 @@ class ParsedReply:
     def elements(self, tag: str) -> Iterator[dict[str, str]]:
         """The attributes and the ``summary`` of each ``event`` or ``remember`` that is inside no other."""
         reached = 0
-        for opening, closing in self._events:
-            if opening.start() >= reached and opening["event"].lower() == tag:
+        found = [pair for pair in self._events if pair[0]["event"].lower() == tag]
+        for (opening, closing), (following, _) in pairwise([*found, (None, None)]):
+            if opening and closing and opening.start() >= reached:
                 reached = closing.end()
+                if tag == "remember" and following and following.start() < closing.start():
+                    # A note that was not closed ends where the next begins.
+                    closing, reached = following, following.start()
                 # A ">" inside quotes, as in an arrow, ends no tag.
                 start = _QUOTING_TAG.match(self._text, opening.end("event"), closing.start()) or opening
                 pairs = _ATTRIBUTE.findall(self._text[opening.end("event") : start.end() - 1])
