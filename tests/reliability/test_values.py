@@ -309,3 +309,8 @@ def test_a_time_that_utc_lacks_is_refused_but_a_story_that_holds_one_still_expor
         assert old.head.at == time
         assert json.loads(old.export_chat().splitlines()[-1])["send_date"].startswith(f"{time.year:04}")
         check_whole(old)
+
+
+def test_a_variable_cannot_be_named_by_a_huge_integer():
+    with punchcard.open(embedder=None) as runtime, pytest.raises(punchcard.PunchcardError):
+        runtime.variables[10**5000] = 1

@@ -62,7 +62,7 @@ def corrections(scope: RowFilter, rows: Array) -> Array:
 
 
 def withdrawn(items: RowFilter, turns: Sequence[int]) -> dict[int, list[str]]:
-    """By turn, the keys of the items that were drawn from its message, or noted in it, and are no longer found."""
+    """By turn, the keys of what was drawn from its message or noted in it, and is no longer found."""
     table = items.corpus.table
     has_one_source = (table.rows["flags"] & DERIVED != 0) & (table.rows["since"] == table.rows["depth"])
     drawn = np.flatnonzero(has_one_source & np.isin(table.rows["turn"], turns))

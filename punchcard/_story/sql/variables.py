@@ -30,9 +30,10 @@ class GlobalVariables(MutableMapping[str, Any]):
 
     def write(self, values: Mapping[str, Any], unset: Collection[str] = ()) -> None:
         """All or none. Variables that are past their limit may still change, if they do not grow."""
-        rows: dict[bytes, bytes | None] = {encode(str(name)): None for name in unset}
+        rows: dict[bytes, bytes | None] = {_key(name): None for name in unset}
         for name, value in values.items():
-            rows[encode(str(name))] = encode(plain_json(value, f"the variable {name!r}"))
+            key = _key(name)
+            rows[key] = encode(plain_json(value, f"the variable {name!r}"))
         if not rows:
             return
         with self._db.write():
@@ -54,7 +55,7 @@ class GlobalVariables(MutableMapping[str, Any]):
             self._limits.check("state_bytes", total, "the size of the global variables in bytes")
 
     def __getitem__(self, name: str) -> Any:
-        rows = self._db.read(_GET, tenant=self._tenant, name=encode(str(name)))
+        rows = self._db.read(_GET, tenant=self._tenant, name=_key(name))
         if not rows:
             raise KeyError(name)
         return decode(rows[0][0])
@@ -63,7 +64,7 @@ class GlobalVariables(MutableMapping[str, Any]):
         self.write({name: value})
 
     def __delitem__(self, name: str) -> None:
-        if not self._db.run(_DELETE, tenant=self._tenant, name=encode(str(name))):
+        if not self._db.run(_DELETE, tenant=self._tenant, name=_key(name)):
             raise KeyError(name)
 
     def __iter__(self) -> Iterator[str]:
@@ -74,3 +75,7 @@ class GlobalVariables(MutableMapping[str, Any]):
 
     def __repr__(self) -> str:
         return repr(dict(self))
+
+
+def _key(name: object) -> bytes:
+    return encode(str(plain_json(name, "the name") if isinstance(name, int) else name))
