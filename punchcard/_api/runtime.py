@@ -229,7 +229,7 @@ class Runtime:
 
         ``write`` gives the answer, and the id of a session whose deletion erases it, or None. A key that was
         used for another ``request`` is a ``ConflictError``. With no key, nothing is remembered.
-        If a card's script has to run, ``write`` is rolled back and called again after it.
+        If a card's script or long work has to run, ``write`` is rolled back and called again after it.
         """
         check_type(key, str | None, "key", "a str")
         check_type(request, bytes | bytearray, "request", "bytes")

@@ -436,6 +436,9 @@ class Session(Follower):
 
     def delete(self, id: int, *, expect_head: int | None = None) -> Turn:
         """Leave a turn out on a new branch, and take the later turns again. Returns the new head."""
+        return outside_the_lock(self._engine.db, lambda: self._delete(id, expect_head))
+
+    def _delete(self, id: int, expect_head: int | None) -> Turn:
         with committing(self._engine, self._timeline, expect_head) as commit:
             commit.rewrite(self._record(id), None)
             self._engine.consolidator.wake(self._timeline)

@@ -55,7 +55,8 @@ class NoteTaker:
         """After an edit, the notes that it copied may replace other entries than before, or none."""
         by_turn: dict[int, dict[str, Memory]] = {}
         for row in copies:
-            if (note := _stored_note(row)) is not None and _REPLACES in note.meta:
+            note = _stored_note(row) if _REPLACES.encode() in (row.body or b"") else None
+            if note is not None and _REPLACES in note.meta:
                 by_turn.setdefault(row.turn, {}).setdefault(note.id, note)
         for turn, notes in sorted(by_turn.items()):
             self._correct(self._timeline.record(turn), list(notes.values()))

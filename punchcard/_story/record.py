@@ -1,6 +1,6 @@
 """A turn: as it is stored, and as the host sees it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass
 from datetime import datetime
@@ -188,6 +188,16 @@ def to_row(record: Record) -> TurnRow:
         body["result"] = record.result
     ancestors = None if record.ancestors is None else encode(record.ancestors)
     return TurnRow(record.id, record.parent, record.depth, ancestors, encode(body))
+
+
+def renumbered(row: TurnRow, new: Callable[[int], int]) -> TurnRow:
+    """With other ids for itself and its ancestors. No text of a user's stands before ``back`` in a body."""
+    start, _, rest = row.body.partition(b'"back":[')
+    back, _, rest = rest.partition(b"]")
+    ids = b",".join([id if id == b"null" else b"%d" % new(int(id)) for id in back.split(b",")])
+    trail = row.trail and encode([list(map(new, level)) for level in decode(row.trail)])
+    parent = None if row.parent is None else new(row.parent)
+    return TurnRow(new(row.id), parent, row.depth, trail, b'%b"back":[%b]%b' % (start, ids, rest))
 
 
 def from_row(row: TurnRow) -> Record:

@@ -67,6 +67,14 @@ class Store:
         self.on_replaced: Callable[[SessionRow], None] = lambda row: None
         self._replacements: Cache[int, bool] = Cache(100_000)
         self._clock = clock
+        # Counts the public calls on stories, by which long work knows that others are there.
+        self.calls = 0
+
+    def apart(self) -> "Store":
+        """With caches of its own, for turns that may never be stored and must not push the others out."""
+        store = Store(self.db, self.limits, self.now)
+        store.assets = self.assets
+        return store
 
     def notice(self, row: SessionRow) -> None:
         if row.number != row.original and not self._replacements.get(row.number):
@@ -276,7 +284,7 @@ class Timeline:
             batch = checkpoints[start : start + 500]
             found = turns.ancestor_indexes(self.db, self.number, batch)
             if len(found) < len(batch):
-                raise self._missing(min(set(batch) - set(found)))
+                raise self.missing(min(set(batch) - set(found)))
             yield from (decode(found[id]) for id in batch)
 
     def setup(self, record: Record) -> Setup:
@@ -364,7 +372,7 @@ class Timeline:
     def _keyframe(self, checkpoint: Record) -> tuple[Snapshot, int] | None:
         if checkpoint.parent is None:
             return Snapshot.of_root(checkpoint), checkpoint.result["size"]
-        packed = turns.keyframe(self.db, self.number, checkpoint.id)
+        packed = self._packed_keyframe(checkpoint.id)
         if packed is None:
             return None
         try:
@@ -373,13 +381,16 @@ class Timeline:
         except StoreError:
             return None
 
+    def _packed_keyframe(self, id: int) -> bytes | None:
+        return turns.keyframe(self.db, self.number, id)
+
     def _ancestry(self, id: int, count: int) -> list[TurnRow]:
         rows = turns.ancestry(self.db, self.number, id, count)
         if not rows or (len(rows) < count and rows[-1].parent is not None):
-            raise self._missing(id if not rows else rows[-1].parent)
+            raise self.missing(id if not rows else rows[-1].parent)
         return rows
 
-    def _missing(self, id: int | None) -> StoreError:
+    def missing(self, id: int | None) -> StoreError:
         self.position()
         return StoreError(f"{self.db.name}: turn {id} of {self.row.id!r} is missing; run 'punchcard check'")
 
@@ -399,6 +410,7 @@ def following(method: F) -> F:
         options = {name: list(each) if isinstance(each, Iterator) else each for name, each in options.items()}
         for tries_left in reversed(range(_MOST_TRIES)):
             timeline = self._timeline
+            timeline.store.calls += 1
             try:
                 return method(self, *arguments, **options)
             except ConflictError as error:

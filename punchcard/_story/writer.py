@@ -1,7 +1,7 @@
 """Adds turns and items to a session, inside one transaction."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,12 +16,13 @@ from .record import Record, Step, Totals, to_row
 from .sql import Database, items, ranks, sessions, turns
 from .sql.items import ItemRow
 from .sql.sessions import ROOT, Position
-from .timeline import Timeline
+from .timeline import ReplacedError, Timeline
 
 T = TypeVar("T")
 
 _MESSAGE_FRAME_BYTES = 16
 _BYTES_PER_TOKEN = 4
+_MOST_DEFERRALS = 5
 _LONGEST_PAUSE = 24 * 60 * 60
 
 
@@ -45,13 +46,15 @@ class _Deferred(BaseException):
 
 @dataclass(slots=True)
 class Attempt:
-    """One write, which may be begun twice. ``kept`` lasts from the first try to the second."""
+    """One write, which may be begun several times. ``kept`` lasts from one try to the next."""
 
     may_defer: bool = False
     kept: dict[Hashable, Any] = field(default_factory=dict)
+    # Run after the last try, however that ended.
+    cleanups: list[Callable[[], None]] = field(default_factory=list)
 
     def run(self, key: Hashable, job: Callable[[], T]) -> T:
-        """Now; or else between the two tries, and the second finds the result in ``kept``."""
+        """Now; or else before the next try, which finds the result in ``kept``."""
         if self.may_defer:
             raise _Deferred(key, job)
         return job()
@@ -60,31 +63,50 @@ class Attempt:
 _attempt: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
 
 
-def outside_the_lock(db: Database, write: Callable[[], T]) -> T:
-    """Call ``write``; if it needs a script, run that with no transaction open, and call it again.
+def current_attempt() -> Attempt:
+    return _attempt.get() or Attempt()
 
-    SQLite has one writer at a time, so a slow script inside a transaction would hold up every story.
+
+def outside_the_lock(db: Database, write: Callable[[], T]) -> T:
+    """Call ``write``; if it needs a script or long work, do that with no transaction open, and call it again.
+
+    SQLite has one writer at a time, so slow work inside a transaction would hold up every story. The last
+    try does under the lock what is still left, so a story that never rests cannot put a write off for ever.
     """
     if db.is_writing:
         return write()
-    token = _attempt.set(attempt := Attempt(may_defer=True))
+    token = _attempt.set(attempt := Attempt())
     try:
-        try:
-            return write()
-        except _Deferred as deferred:
+        for _ in range(_MOST_DEFERRALS):
+            attempt.may_defer = True
+            try:
+                return write()
+            except _Deferred as deferred:
+                key, job = deferred.key, deferred.job
             attempt.may_defer = False
-            attempt.kept[deferred.key] = deferred.job()
+            # The next try meets the erasure too, where a handle can follow it.
+            with suppress(ReplacedError):
+                attempt.kept[key] = job()
         return write()
     finally:
         _attempt.reset(token)
+        for cleanup in attempt.cleanups:
+            cleanup()
 
 
 class Writer:
-    def __init__(self, timeline: Timeline, position: Position) -> None:
+    # Whether others can see the story.
+    is_public = True
+
+    def __init__(self, timeline: Timeline, position: Position, attempt: Attempt | None = None) -> None:
         self.timeline = timeline
         self.position = position
-        self.attempt = _attempt.get() or Attempt()
+        self.attempt = attempt or _attempt.get() or Attempt()
         self._cached = False
+
+    def storing(self) -> AbstractContextManager[object]:
+        """Hold it to store anything but a turn, or to read items that were just added."""
+        return nullcontext()
 
     @property
     def head(self) -> Record:
@@ -140,11 +162,22 @@ class Writer:
             )
 
     def add_item(self, row: ItemRow) -> None:
-        """Store the row under the next sequence number."""
-        self.position = self.position._replace(last_item=self.position.last_item + 1)
-        row = row._replace(seq=self.position.last_item)
-        items.add(self.timeline.db, self.timeline.number, row)
-        ranks.add(self.timeline.db, self.timeline.number, row)
+        self.add_items([row])
+
+    def add_items(self, rows: Sequence[ItemRow]) -> None:
+        """Store the rows under the next sequence numbers."""
+        last = self.position.last_item
+        self.position = self.position._replace(last_item=last + len(rows))
+        self._insert_items([ItemRow(seq, *row[1:]) for seq, row in enumerate(rows, last + 1)])
+
+    def take_ids(self, count: int) -> None:
+        """For the next turns, which the caller stores."""
+        if not self._cached:
+            # After a rollback these ids go to other turns.
+            self.timeline.db.before_rollback(partial(self.timeline.store.forget, self.timeline.number))
+            self._cached = True
+        self.attempt.may_defer = False
+        self.position = self.position._replace(last_turn=self.position.last_turn + count)
 
     def set_everywhere(self, everywhere: Everywhere) -> None:
         sessions.set_everywhere(self.timeline.db, self.timeline.number, everywhere.to_bytes())
@@ -152,13 +185,13 @@ class Writer:
 
     def _insert(self, record: Record) -> None:
         timeline, row = self.timeline, to_row(record)
-        if not self._cached:
-            # After a rollback these ids go to other turns.
-            timeline.db.before_rollback(partial(timeline.store.forget, timeline.number))
-            self._cached = True
+        self.take_ids(1)
         turns.add(timeline.db, timeline.number, row)
         timeline.remember(record, row)
-        self.position = self.position._replace(last_turn=record.id)
+
+    def _insert_items(self, rows: list[ItemRow]) -> None:
+        items.add_many(self.timeline.db, self.timeline.number, rows)
+        ranks.add(self.timeline.db, self.timeline.number, rows)
 
     def _previous_run(self, parent: Record, step: Step) -> int | None:
         if step.message is None or parent.last_shown is None:

@@ -21,9 +21,10 @@ from ..errors import AssetError, UsageError
 from ..limits import MB, Limits
 from .commit import Commit, check_message, compose
 from .content import read_image
-from .creation import Cards, Lorebooks, Note, SetupChange, User, new_story
+from .creation import Cards, Lorebooks, Note, SetupChange, User, begin, seed_text
 from .engine import Engine
 from .files import FileSource, Progress, locate, reporting
+from .importing import Import, importing
 from .save_export import every_turn
 
 
@@ -107,35 +108,37 @@ def import_chat(
 ) -> Timeline:
     if card is None:
         raise UsageError("a story needs at least one card")
-    chat = read_chat(locate(file, "a chat"), engine.limits)
-    configuration = SetupChange.read(
-        engine.library,
-        cards=card,
-        lorebooks=lorebooks,
-        preset=DEFAULT_PRESET if preset is None else preset,
-        user=_user(user, chat),
-        note=(chat.note if note is None else note) or "",
-    )
-    patches = _under(patches, _overrides(chat)) or None
-    variables = _under(variables, chat.variables)
-    warnings = list(chat.warnings)
-    with new_story(
-        engine,
-        tenant,
-        configuration,
-        id=id,
-        state=state,
-        patches=patches,
-        variables=variables,
-        seed=seed,
-        remember=remember,
-    ) as commit:
+    source = locate(file, "a chat")
+
+    def work(made: Import) -> None:
+        chat = read_chat(source, engine.limits)
+        configuration = SetupChange.read(
+            engine.library,
+            cards=card,
+            lorebooks=lorebooks,
+            preset=DEFAULT_PRESET if preset is None else preset,
+            user=_user(user, chat),
+            note=(chat.note if note is None else note) or "",
+        )
+        commit = Commit(engine, made.start(seed_text(engine, seed), remember))
+        made.warnings = begin(
+            commit,
+            configuration,
+            state=state,
+            patches=_under(patches, _overrides(chat)) or None,
+            variables=_under(variables, chat.variables),
+        )
         setup = commit.setup
-        warnings += _what_is_missing(chat, setup)
+        warnings = [*chat.warnings, *_what_is_missing(chat, setup)]
         _play(chat, commit, setup, progress, warnings, list(state or ()))
-    for warning in warnings:
-        _log.warning("%s: %s", chat.file, warning)
-    return commit.timeline
+        made.cards = list(setup.cards)
+        made.warnings += [f"{chat.file}: {warning}" for warning in warnings]
+
+    timeline = importing(engine, tenant, id, source, work)
+    head = timeline.head()
+    if head.totals.shown >= timeline.setup(head).preset.memory.buffer:
+        engine.consolidator.wake(timeline)
+    return timeline
 
 
 def _user(given: User | None, chat: Chat) -> User:

@@ -19,7 +19,6 @@ from .._lore import check_patches
 from .._memory import log_accesses
 from .._memory.events import record_tagged_event
 from .._memory.notes import NoteTaker
-from .._memory.provenance import carried
 from .._render import Effects
 from .._state import (
     Outcome,
@@ -45,6 +44,7 @@ from .content import read_parts, read_tool_calls, refusal_of_variables
 from .engine import Engine
 from .hooks import Hooks
 from .incoming import joined_text
+from .rewrite import Rewrite
 
 Correction = Callable[[StoryData], list[dict[str, Any]]]
 
@@ -103,7 +103,6 @@ class Commit:
         parent: Record,
         step: Step,
         *,
-        origin: int | None = None,
         forgiving: bool = False,
         correct: Correction | None = None,
     ) -> Record:
@@ -112,10 +111,21 @@ class Commit:
         ``forgiving`` rejects the ops and patches that do not fit, where they would otherwise raise.
         ``correct`` is asked for forced ops once the message's own updates have run.
         """
+        step = self._admitted(parent, step)
+        with WriteAllowance(self.engine.limits):
+            record, reply = self._take(parent, step, None, forgiving, correct)
+            self._record_elements(record, reply)
+        if step.message is not None and self.writer.is_public:
+            self.engine.consolidator.notice(self.timeline, record)
+        return record
+
+    def _admitted(self, parent: Record, step: Step) -> Step:
+        """A new step as it is kept."""
         if step.access.participants or step.access.owner or step.access.condition:
             self.engine.limits.check("message_bytes", bytes_of(step.access.to_json()), "the size of access")
         if step.message is not None and step.message.images:
-            step = replace(step, message=store_images(self.timeline, step.message))
+            with self.writer.storing():
+                step = replace(step, message=store_images(self.timeline, step.message))
         if step.message is not None and step.message.role == "assistant":
             # Kept with the turn, so that it reads the same under any later preset.
             pairs, text = (
@@ -124,19 +134,13 @@ class Commit:
             )
             used = [list(pair) for pair in dict.fromkeys(pairs) if any(mark.lower() in text for mark in pair)]
             step = replace(step, marks=used or None)
-        with WriteAllowance(self.engine.limits):
-            record, reply = self._take(parent, step, origin, forgiving, correct)
-            self._record_elements(record, reply)
-        if step.message is not None:
-            self.engine.consolidator.notice(self.timeline, record)
-        return record
+        return step
 
-    def retake(self, parent: Record, step: Step, origin: int | None = None) -> Record:
-        """Take an old step again. What was derived from its ``origin`` is copied, not made anew."""
+    def retake(self, parent: Record, step: Step) -> Record:
+        """Take another story's step."""
         with WriteAllowance(self.engine.limits):
-            record, reply = self._take(parent, step, origin, forgiving=True)
-            if origin is None:
-                self._record_elements(record, reply)
+            record, reply = self._take(parent, step, None, forgiving=True)
+            self._record_elements(record, reply)
         return record
 
     def replay(self, parent: Record, step: Step, origin: int | None) -> Record:
@@ -184,31 +188,29 @@ class Commit:
         timeline, writer = self.timeline, self.writer
         if changed.parent is None:
             raise NotFoundError("the root turn holds no message, and cannot be edited or deleted")
-        path = timeline.path(writer.head)
-        if not path.holds(changed.id, changed.depth):
+        head, fork = writer.head, timeline.record(changed.parent)
+        if not timeline.path(head).holds(changed.id, changed.depth):
             if replacement is None:
                 # The story is without it already. Tidying an old swipe away must not leave the live branch.
-                return timeline.record(changed.parent)
+                return fork
             # On another branch nothing says which later turns are meant.
-            path = timeline.path(changed)
-        place = tip = timeline.record(changed.parent)
-        copies = {tip.id: (tip.id, tip.depth)}
+            head = changed
+        replacement = replacement and self._admitted(fork, replacement)
+        key = ("rewrite", timeline.number, changed.id)
+        work: Rewrite | None = writer.attempt.kept.pop(key, None)
+        if work is None or (work.replacement, work.everywhere) != (replacement, writer.position.everywhere):
+            work = Rewrite(timeline, writer.position, changed, replacement, partial(_copy, self.engine))
+        if work.is_quick(head):
+            work.advance(head)
+        else:
+            writer.attempt.run(key, partial(work.advance, head))
+        place = work.store_turns(writer)
         if replacement is not None:
-            place = tip = self.add(tip, replacement, origin=changed.id)
-            copies[changed.id] = (tip.id, tip.depth)
-        kept = carried(path, changed, None if replacement is None else place)
-        for later in path.records(changed.depth + 1):
-            tip = self.retake(tip, later.step, later.id)
-            copies[later.id] = (tip.id, tip.depth)
-        copied = []
-        for row in kept:
-            if row.turn in copies:
-                turn, depth = copies[row.turn]
-                since = row.since and row.since + (depth - row.depth) * (row.since > changed.depth)
-                copied.append(row._replace(turn=turn, depth=depth, since=since))
-                writer.add_item(copied[-1])
-        self._notes.correct_again(copied)
-        writer.move(tip)
+            with WriteAllowance(self.engine.limits):
+                self._record_elements(place, work.reply)
+            if replacement.message is not None:
+                self.engine.consolidator.notice(timeline, place)
+        self._notes.correct_again(work.store_items(writer, head, place))
         return place
 
     def configure(self, config: Mapping[str, Any], *, everywhere: bool) -> Record:
@@ -242,11 +244,15 @@ class Commit:
     def _record_elements(self, record: Record, reply: ParsedReply | None) -> None:
         if reply is not None and reply.spans:
             most = int(self.engine.limits.reply_commands)
-            for element in islice(reply.elements("event"), most):
-                record_tagged_event(self.writer, record, element)
-            notes = list(islice(reply.elements("remember"), most))
-            if notes and (not record.hidden or self.timeline.setup(record).preset.memory.recall_hidden):
-                self._notes.take(record, notes)
+            events, notes = (list(islice(reply.elements(tag), most)) for tag in ("event", "remember"))
+            if events or notes:
+                with self.writer.storing():
+                    for element in events:
+                        record_tagged_event(self.writer, record, element)
+                    if notes and (
+                        not record.hidden or self.timeline.setup(record).preset.memory.recall_hidden
+                    ):
+                        self._notes.take(record, notes)
 
     def _result_of_call(self, result: Message) -> tuple[Message, Record]:
         """The result as its caller's, and the turn with the call. Only other results may lie between."""
@@ -316,8 +322,13 @@ class Commit:
                 guard = partial(guard_patch, data, step.patch, scope)
                 data = _log(_attempt(run, guard, step.patch) if forgiving else run(), result)
             step = _detached(step)
-        self.writer.attempt.may_defer = False
         return self.writer.add(parent, step, data, result, read(step, reply), origin), reply
+
+
+def _copy(
+    engine: Engine, writer: Writer, parent: Record, step: Step, origin: int
+) -> tuple[Record, ParsedReply | None]:
+    return Commit(engine, writer)._take(parent, step, origin, forgiving=True)
 
 
 def check_text(text: object, limits: Limits) -> str:

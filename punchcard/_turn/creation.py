@@ -150,41 +150,54 @@ def new_story(
     configuration: SetupChange,
     *,
     id: str | None = None,
-    state: object = None,
-    patches: Mapping[str, Any] | None = None,
-    variables: Mapping[str, Any] | None = None,
     seed: object = None,
     remember: str | None = None,
+    **opening: Any,
 ) -> Iterator[Commit]:
     """Gives a commit whose head is the root. The session exists only if the block ends well."""
-    if variables is not None and not isinstance(variables, Mapping):
-        raise UsageError("variables: give a mapping of names to values")
-    store, variables = engine.store, plain_json(variables, "variables")
-    store.limits.check("state_bytes", bytes_of(variables), "the size of the variables in bytes")
-    seed_text = secrets.token_hex(8) if seed is None else ascii(seed)
-    store.limits.check("message_bytes", len(seed_text), "the size of the seed")
     with engine.db.write():
-        row = sessions.create(
-            engine.db, tenant, secrets.token_hex(8) if id is None else id, seed_text, remember
-        )
-        timeline = Timeline(store, row)
-        with committing(engine, timeline) as commit:
-            dialect = story_dialect(configuration.cards or (), configuration.lorebooks or ())
-            config = {"books": [], "away": {}, "dialect": dialect, **configuration.store_assets(timeline)}
-            setup = Setup(config, store.assets, tenant, store.limits)
-            sessions.set_cards(engine.db, row.number, list(setup.cards))
-            entries = initvar_entries(setup.cards, setup.attached_books)
-            tree, warnings = initial_state(entries, state, setup.scope(setup.first))
-            data = StoryData(tree, NO_PATCHES)
-            if patches is not None:
-                with WriteAllowance(engine.limits):
-                    data = run_patch(data, patches, setup.scope(setup.first), setup).data
-            step = Step(store.now(), config=config, variables=variables)
-            commit.writer.begin(step, commit.hooks.initial_state(timeline, setup, data, step))
-            commit.writer.attempt.may_defer = False
+        id = secrets.token_hex(8) if id is None else id
+        row = sessions.create(engine.db, tenant, id, seed_text(engine, seed), remember)
+        with committing(engine, Timeline(engine.store, row)) as commit:
+            warnings = begin(commit, configuration, **opening)
+            sessions.set_cards(engine.db, row.number, [card.name for card in configuration.cards or ()])
             yield commit
     for warning in warnings:
         _log.warning("%s", warning)
+
+
+def seed_text(engine: Engine, seed: object) -> str:
+    text = secrets.token_hex(8) if seed is None else ascii(seed)
+    engine.limits.check("message_bytes", len(text), "the size of the seed")
+    return text
+
+
+def begin(
+    commit: Commit,
+    configuration: SetupChange,
+    *,
+    state: object = None,
+    patches: Mapping[str, Any] | None = None,
+    variables: Mapping[str, Any] | None = None,
+) -> list[str]:
+    """Write a story's root, and give the warnings."""
+    if variables is not None and not isinstance(variables, Mapping):
+        raise UsageError("variables: give a mapping of names to values")
+    timeline, store, variables = commit.timeline, commit.engine.store, plain_json(variables, "variables")
+    store.limits.check("state_bytes", bytes_of(variables), "the size of the variables in bytes")
+    dialect = story_dialect(configuration.cards or (), configuration.lorebooks or ())
+    with commit.writer.storing():
+        config = {"books": [], "away": {}, "dialect": dialect, **configuration.store_assets(timeline)}
+    setup = Setup(config, store.assets, timeline.row.tenant, store.limits)
+    entries = initvar_entries(setup.cards, setup.attached_books)
+    tree, warnings = initial_state(entries, state, setup.scope(setup.first))
+    data = StoryData(tree, NO_PATCHES)
+    if patches is not None:
+        with WriteAllowance(store.limits):
+            data = run_patch(data, patches, setup.scope(setup.first), setup).data
+    step = Step(store.now(), config=config, variables=variables)
+    commit.writer.begin(step, commit.hooks.initial_state(timeline, setup, data, step))
+    return list(warnings)
 
 
 def tenant_timeline(engine: Engine, tenant: str) -> Timeline:

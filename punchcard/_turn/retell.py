@@ -10,31 +10,48 @@ from .._story import Step, Timeline
 from .._story.sql import sessions
 from .._story.sql.sessions import ROOT
 from .chats import OVERRIDES
-from .creation import Cards, Lorebooks, SetupChange, User, initvar_entries, new_story
+from .commit import Commit
+from .creation import Cards, Lorebooks, SetupChange, User, begin, initvar_entries, seed_text
 from .engine import Engine
+from .importing import Import, importing
 
-_BATCH = 500
+_BATCH = 100
 
 
 def retell(
-    engine: Engine, old: Timeline, cards: Cards, lorebooks: Lorebooks, user: User, **options: Any
+    engine: Engine,
+    old: Timeline,
+    cards: Cards,
+    lorebooks: Lorebooks,
+    user: User,
+    *,
+    id: str | None,
+    seed: object,
 ) -> Timeline:
-    """Every turn of every branch is taken again under the same id."""
-    setup = old.setup(old.head())
-    change = SetupChange.read(
-        engine.library, cards=cards, lorebooks=lorebooks, user=user, preset=setup.preset, note=setup.note
-    )
-    with new_story(
-        engine, old.row.tenant, change, remember=old.row.remember, **options, **opening_of(old)
-    ) as commit:
-        writer, name = commit.writer, commit.setup.user
-        sessions.set_meta(engine.db, commit.timeline.number, sessions.meta(engine.db, old.number))
-        while records := old.written_after(writer.position.last_turn, _BATCH):
+    """Every turn that the story has as this begins, on every branch, is taken again under the same id."""
+
+    def work(made: Import) -> None:
+        writer = made.start(seed_text(engine, seed), old.row.remember, of=old)
+        # Only now, as an erasure from here on gives the new story up.
+        position = old.position()
+        setup = old.setup(old.record(position.head))
+        change = SetupChange.read(
+            engine.library, cards=cards, lorebooks=lorebooks, user=user, preset=setup.preset, note=setup.note
+        )
+        commit = Commit(engine, writer)
+        made.warnings = begin(commit, change, **opening_of(old))
+        made.meta, made.cards = sessions.meta(engine.db, old.number), list(commit.setup.cards)
+        name = commit.setup.user
+        while left := position.last_turn - writer.position.last_turn:
+            records = old.written_after(writer.position.last_turn, min(left, _BATCH))
+            if not records or records[-1].id != writer.position.last_turn + len(records):
+                raise old.missing(writer.position.last_turn + 1)
             for record in records:
                 step = _recast(record.step, setup.user, name)
                 commit.retake(writer.timeline.record(record.parent or ROOT), step)
-        writer.move(writer.timeline.record(old.head().id))
-    return commit.timeline
+        writer.move(writer.timeline.record(position.head))
+
+    return importing(engine, old.row.tenant, id, old.number, work)
 
 
 def opening_of(timeline: Timeline) -> dict[str, Any]:

@@ -1,10 +1,9 @@
-"""Checks a save's shape, then makes a story from it in one transaction.
+"""Checks a save's shape, then makes a story from it: all of it, or nothing.
 
 Each turn gets the effects that the file records, and no reply is parsed again: the story stays
 the same under a later release or other limits.
 """
 
-import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -25,19 +24,19 @@ from .._base.message import ROLES, Image
 from .._memory.consolidate.summaries import PROGRESS
 from .._state import StoryData, display, entity_node, lore_patches, patched_note, replay, state_node
 from .._state.builder import LEVELS_PER_LEVEL
-from .._story import Record, Step, Timeline, Writer, writing
+from .._story import Record, Step, Timeline, Writer
 from .._story.everywhere import Everywhere
 from .._story.images import STORED, put_image
 from .._story.record import read, restore_message
 from .._story.snapshot import RESTORE
-from .._story.sql import sessions
 from .._story.sql.items import ItemRow
-from ..errors import AssetError, LimitError, PunchcardError, StoreError
+from ..errors import AssetError, ConflictError, LimitError, PunchcardError, StoreError
 from ..limits import Limits
 from .commit import check_meta, check_text
 from .content import read_image
 from .engine import Engine
 from .files import FileSource, Progress, locate, reporting
+from .importing import Import, importing
 from .save_format import BODIES, MARK, VERSION, Config, Save, assets_in, checksum
 
 _OWN_LEVELS = 16
@@ -81,7 +80,7 @@ def damage_at(file: str, place: str) -> Iterator[None]:
     """The code inside trusts stored values, so whatever it raises is the file's fault."""
     try:
         yield
-    except (LimitError, StoreError):
+    except (ConflictError, LimitError, StoreError):
         raise
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
@@ -127,44 +126,45 @@ def _adapter(shape: Any) -> TypeAdapter[Any]:
     return TypeAdapter(shape)
 
 
-_log = logging.getLogger("punchcard")
 _NOT_OF_THE_STEP = ("id", "parent", "origin", "result")
 
 
 def import_save(
     engine: Engine, tenant: str, file: FileSource, *, id: str | None, progress: Progress | None
 ) -> Timeline:
-    found = read_save(locate(file, "a save"), engine.limits)
-    save = found.save
-    with engine.db.write():
-        row = sessions.create(engine.db, tenant, id or save["id"], save["seed"], save.get("remember"))
-        with writing(Timeline(engine.store, row)) as writer:
-            restorer = _Restorer(writer, found)
-            for index, turn in enumerate(reporting(save["turns"], progress)):
-                with damage_at(found.file, f"turns.{index}"):
-                    restorer.add_turn(turn)
-            for index, item in enumerate(save["items"]):
-                with damage_at(found.file, f"items.{index}"):
-                    restorer.add_item(item)
-            with damage_at(found.file, "meta"):
-                sessions.set_meta(engine.db, row.number, check_meta(save.get("meta"), engine.limits))
-            if "everywhere" in save:
-                with damage_at(found.file, "everywhere"):
-                    restorer.set_everywhere(**save["everywhere"])
-            with damage_at(found.file, "head"):
-                restorer.finish(save["head"])
-    for warning in found.warnings:
-        _log.warning("%s: %s", found.file, warning)
-    return writer.timeline
+    source = locate(file, "a save")
+
+    def work(made: Import) -> None:
+        found = read_save(source, engine.limits)
+        save = found.save
+        made.id = id or save["id"]
+        restorer = _Restorer(made.start(save["seed"], save.get("remember")), found)
+        for index, turn in enumerate(reporting(save["turns"], progress)):
+            with damage_at(found.file, f"turns.{index}"):
+                restorer.add_turn(turn)
+        for index, item in enumerate(save["items"]):
+            with damage_at(found.file, f"items.{index}"):
+                restorer.add_item(item)
+        with damage_at(found.file, "meta"):
+            made.meta = check_meta(save.get("meta"), engine.limits)
+        if "everywhere" in save:
+            with damage_at(found.file, "everywhere"):
+                restorer.set_everywhere(**save["everywhere"])
+        with damage_at(found.file, "head"):
+            restorer.finish(save["head"])
+        made.warnings = [f"{found.file}: {warning}" for warning in found.warnings]
+
+    return importing(engine, tenant, id, source, work)
 
 
 class _Restorer:
     def __init__(self, writer: Writer, found: SaveFile) -> None:
         self._writer, self._timeline, self._store = writer, writer.timeline, writer.timeline.store
         # A later release may store the same asset under another hash.
-        self._digests = {
-            key: self._store.assets.put(self._timeline.row, asset) for key, asset in found.assets.items()
-        }
+        with writer.storing():
+            self._digests = {
+                key: self._store.assets.put(self._timeline.row, asset) for key, asset in found.assets.items()
+            }
         self._depths: list[int] = []
         self._files: Mapping[str, Any] = found.save["assets"]
 
@@ -245,7 +245,8 @@ class _Restorer:
         if url.startswith(STORED):
             url = self._files.get(url.removeprefix(STORED), {}).get("body", {}).get("url")
         read_image(url, self._store.limits, "its picture")
-        return replace(image, url=put_image(self._timeline, url))
+        with self._writer.storing():
+            return replace(image, url=put_image(self._timeline, url))
 
     def _with_new_hashes(self, config: Mapping[str, Any]) -> dict[str, Any]:
         for kind, digest in assets_in(config):

@@ -1,4 +1,4 @@
-"""Rows that belong to no story: those of one that was deleted or replaced, and those of a copy being made.
+"""Rows that belong to no story: those of one that was deleted or replaced, and of one not finished yet.
 
 A story leaves ``sessions`` in one short transaction, which notes its number here. Its rows are cleared
 afterwards, a few at a time, by whichever process comes to it.
@@ -16,7 +16,7 @@ from . import sessions as session_rows
 from .database import Database, Statement, insert_if_new, matching
 from .schema import answers, asset_uses, assets, erasures, metadata, sessions, uploads, variables
 from .scrub import note_deletion
-from .sessions import SessionRow
+from .sessions import Position, SessionRow
 
 # Every version of a story has a uid that starts with the same so many characters.
 UID_PREFIX = 16
@@ -39,6 +39,12 @@ _DROP_UNUSED_ASSET = Statement(
         matching(assets.c.tenant, assets.c.digest),
         ~exists().where(
             matching(asset_uses.c.digest), asset_uses.c.session == _s.number, matching(_s.tenant)
+        ),
+        ~exists().where(
+            matching(asset_uses.c.digest),
+            asset_uses.c.session == _c.number,
+            matching(_c.tenant),
+            _c.until > 0,
         ),
     )
 )
@@ -64,6 +70,9 @@ def remove(db: Database, tenant: str, id: str | None) -> None:
     """Take one story out of the store, or with no ``id`` all that the tenant has."""
     which = (_s.tenant == tenant, *(() if id is None else (_s.id == id,)))
     with db.write():
+        if id is None:
+            # First, so that a new story is either stopped or already among those below.
+            db.run(_GIVE_UP.where(_c.tenant == tenant))
         gone = db.read(delete(sessions).where(*which).returning(_s.number, _s.uid, session_rows.ORIGINAL))
         for number, uid, original in gone:
             _leave(db, Leftover(number, tenant, uid), original)
@@ -75,12 +84,27 @@ def remove(db: Database, tenant: str, id: str | None) -> None:
 
 def reserve(db: Database, row: SessionRow) -> SessionRow:
     """A number and a uid for a copy of the story, which nobody sees until ``replace``. Hold its lock."""
-    number = session_rows.create(db, "", secrets.token_hex(16), "", None).number
-    db.run(delete(sessions).where(_s.number == number))
-    copy = row._replace(number=number, uid=row.uid[:UID_PREFIX] + secrets.token_hex(8))
-    until = time.time() + _LEASE_SECONDS
-    db.run(_ADD, number=number, tenant=row.tenant, uid=copy.uid, original=row.original, until=until)
+    copy = row._replace(number=_new_number(db), uid=row.uid[:UID_PREFIX] + secrets.token_hex(8))
+    _lease(db, copy, row.original)
     return copy
+
+
+def reserve_new(db: Database, tenant: str, seed: str, remember: str | None, of: int | None) -> SessionRow:
+    """The same for a new story, until ``publish``. An erasure in the story ``of`` gives it up."""
+    with db.write():
+        number = _new_number(db)
+        row = SessionRow(number, tenant, "?", secrets.token_hex(16), seed, remember, number)
+        _lease(db, row, number if of is None else of)
+    return row
+
+
+def publish(db: Database, row: SessionRow, position: Position) -> SessionRow:
+    made = session_rows.create(db, row.tenant, row.id, row.seed, row.remember)
+    values = {"number": row.number, "uid": row.uid, "everywhere": position.everywhere}
+    db.run(update(sessions).where(_s.number == made.number).values(values))
+    session_rows.move(db, row.number, position)
+    db.run(delete(erasures).where(_c.number == row.number))
+    return row
 
 
 def renew(db: Database, copy: SessionRow) -> bool:
@@ -88,8 +112,9 @@ def renew(db: Database, copy: SessionRow) -> bool:
     return bool(db.run(_RENEW, copy=copy.number, end=time.time() + _LEASE_SECONDS))
 
 
-def give_up(db: Database, copy: SessionRow) -> None:
-    db.run(_GIVE_UP.where(_c.number == copy.number))
+def give_up(db: Database, copy: SessionRow) -> bool:
+    """False if it has become a story."""
+    return bool(db.run(_GIVE_UP.where(_c.number == copy.number, _c.uid == copy.uid)))
 
 
 def replace(db: Database, row: SessionRow, copy: SessionRow, last_item: int, unused: Collection[str]) -> None:
@@ -122,6 +147,17 @@ def clear(db: Database, drop_files: Callable[[str], None]) -> bool:
             while not _clear_some(db, each):
                 pass
     return bool(due)
+
+
+def _new_number(db: Database) -> int:
+    number = session_rows.create(db, "", secrets.token_hex(16), "", None).number
+    db.run(delete(sessions).where(_s.number == number))
+    return number
+
+
+def _lease(db: Database, row: SessionRow, original: int) -> None:
+    until = time.time() + _LEASE_SECONDS
+    db.run(_ADD, number=row.number, tenant=row.tenant, uid=row.uid, original=original, until=until)
 
 
 def _leave(db: Database, leftover: Leftover, original: int) -> None:

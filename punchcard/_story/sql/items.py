@@ -58,8 +58,9 @@ _DRAWN_FROM = Statement(
 )
 
 
-def add(db: Database, session: int, row: ItemRow) -> None:
-    db.run(_INSERT, session=session, **row._asdict())
+def add_many(db: Database, session: int, rows: Sequence[ItemRow]) -> None:
+    if rows:
+        db.run_many(_INSERT, [{"session": session, **row._asdict()} for row in rows])
 
 
 def item_at(db: Database, session: int, seq: int) -> ItemRow | None:

@@ -3,7 +3,7 @@
 A row says that some version of an entry, on some branch, has this rank. The versions have the last word.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from sqlalchemy import Double, bindparam, func, select, tuple_
@@ -65,12 +65,15 @@ def origin_of(row: ItemRow) -> int:
     return row.depth if row.since is None else row.since
 
 
-def add(db: Database, session: int, row: ItemRow) -> None:
-    """For an item that has just been stored."""
-    if row.kind == RANKED and row.body is not None and (weight := weight_of(decode(row.body))):
-        db.run(
-            _ADD, session=session, weight=weight, origin=origin_of(row), key=row.key, of=session, id=row.key
-        )
+def add(db: Database, session: int, rows: Iterable[ItemRow]) -> None:
+    """For items that have just been stored."""
+    ranked = [
+        {"weight": weight, "origin": origin_of(row), "key": row.key, "id": row.key}
+        for row in rows
+        if row.kind == RANKED and row.body is not None and (weight := weight_of(decode(row.body)))
+    ]
+    if ranked:
+        db.run_many(_ADD, [{"session": session, "of": session, **each} for each in ranked])
 
 
 def below(db: Database, session: int, rank: Rank, depth: int, limit: int) -> list[tuple[Rank, str]]:

@@ -127,8 +127,17 @@ def create(db: Database, tenant: str, id: str, seed: str, remember: str | None) 
     with db.write():
         created = db.read(_CREATE, tenant=tenant, id=id, uid=uid, seed=seed, remember=remember)
     if not created:
-        raise ConflictError(f"there is already a session with the id {id!r}")
+        raise _taken(id)
     return SessionRow(created[0][0], tenant, id, uid, seed, remember, created[0][0])
+
+
+def check_free(db: Database, tenant: str, id: str) -> None:
+    if find(db, tenant, id) is not None:
+        raise _taken(id)
+
+
+def _taken(id: str) -> ConflictError:
+    return ConflictError(f"there is already a session with the id {id!r}")
 
 
 def find(db: Database, tenant: str, id: str) -> SessionRow | None:

@@ -1,6 +1,6 @@
 """Turns and their keyframes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Integer, LargeBinary, bindparam, delete, func, insert, literal, select
@@ -58,6 +58,11 @@ def add(db: Database, session: int, row: TurnRow) -> None:
     db.run(_INSERT, session=session, **row._asdict())
 
 
+def add_many(db: Database, session: int, rows: Sequence[TurnRow]) -> None:
+    if rows:
+        db.run_many(_INSERT, [{"session": session, **row._asdict()} for row in rows])
+
+
 def find(db: Database, session: int, id: int) -> TurnRow | None:
     rows = db.read(_ONE, session=session, id=id)
     return TurnRow(*rows[0]) if rows else None
@@ -104,9 +109,10 @@ def keyframe(db: Database, session: int, turn: int) -> bytes | None:
     return rows[0][0] if rows else None
 
 
-def add_keyframe(db: Database, session: int, turn: int, body: bytes) -> None:
-    """For a copy that is not a session yet."""
-    db.run(_ADD_KEYFRAME, session=session, turn=turn, body=body)
+def add_keyframes(db: Database, session: int, bodies: Mapping[int, bytes]) -> None:
+    """For turns that nobody else can see yet."""
+    if bodies:
+        db.run_many(_ADD_KEYFRAME, [{"session": session, "turn": id, "body": bodies[id]} for id in bodies])
 
 
 def put_keyframe(db: Database, session: int, turn: int, body: bytes) -> None:
