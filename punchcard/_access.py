@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Final
 
+from ._base.cache import SMALL, memoised
 from ._base.json import check_type
 from ._base.meter import ConditionAllowance
 from ._lang.jinja import check_expression, evaluate
@@ -210,7 +210,7 @@ def _terms(condition: str) -> list[str]:
     return terms if terms and not pending else [condition]
 
 
-@lru_cache(maxsize=256)
+@memoised(SMALL, 256, 2)
 def _compiles(condition: str) -> bool:
     try:
         check_expression(condition)

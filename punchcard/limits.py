@@ -6,6 +6,8 @@ from math import inf
 from .errors import LimitError, UsageError
 
 MB = 1024 * 1024
+# For all the caches of a process.
+DEFAULT_CACHE_BYTES = 512 * MB
 # Python refuses to print an integer of more than 4,300 digits, so one could not be stored.
 MAX_INTEGER_BITS = 4096
 

@@ -32,7 +32,7 @@ from .._turn.files import FileSource, Progress, check_progress, to_path
 from .._turn.retell import retell
 from .._turn.save_import import import_save
 from ..errors import ConflictError, NotFoundError, StoreError, UsageError
-from ..limits import Limits
+from ..limits import DEFAULT_CACHE_BYTES, Limits
 from .catalogue import Catalogue
 from .listing import SessionPage, list_sessions
 from .session import Session
@@ -53,6 +53,7 @@ def open(
     limits: Limits | Mapping[str, Any] | None = None,
     scripts: bool = True,
     script_imports: Mapping[str, str | os.PathLike[str]] | None = None,
+    cache_bytes: int = DEFAULT_CACHE_BYTES,
 ) -> "Runtime":
     """Open a SQLite file (made if need be), a PostgreSQL URL, or with no ``store`` one in memory.
 
@@ -61,6 +62,7 @@ def open(
     ``embedder`` is a sentence-transformers model, a function from texts to vectors, None for keywords
     only, or "auto": the default model if the ``embed`` extra is installed. ``scripts=False`` runs no
     EJS or JavaScript. ``script_imports`` has a file for each URL that a card imports, as none is fetched.
+    ``cache_bytes`` bounds all the caches of the process, by the largest that an open runtime gave.
     """
     engine = Engine(
         store,
@@ -72,6 +74,7 @@ def open(
         limits=limits,
         scripts=scripts,
         script_imports=script_imports,
+        cache_bytes=cache_bytes,
     )
     finish_erasing(engine)
     return Runtime(engine, DEFAULT_TENANT)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -73,22 +73,23 @@ class Chat:
     warnings: tuple[str, ...] = ()
 
 
-def read_chat(source: Path | bytes, limits: Limits) -> Chat:
+def read_chat(source: Path | bytes, limits: Limits, pause: Callable[[], None] = lambda: None) -> Chat:
     file = str(source) if isinstance(source, Path) else "<bytes>"
     raw = read_bytes(source, limits, limit="save_bytes") if isinstance(source, Path) else source
     limits.check("save_bytes", len(raw), f"{file}: its size in bytes")
     text, warnings = decode_text(raw, file)
-    return _ChatReader(file, limits, warnings).read(unwrap_text(text, warnings))
+    return _ChatReader(file, limits, warnings).read(unwrap_text(text, warnings), pause)
 
 
 class _ChatReader:
     def __init__(self, file: str, limits: Limits, warnings: list[str]) -> None:
         self._file, self._limits, self._warnings = file, limits, warnings
 
-    def read(self, text: str) -> Chat:
+    def read(self, text: str, pause: Callable[[], None]) -> Chat:
         header: dict[str, Any] | None = None
         messages = []
         for place, record in self._records(text):
+            pause()
             if not isinstance(record, dict):
                 raise self._error(f"must be a message, not {describe(record)}", place)
             if "mes" in record or "swipes" in record:

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 from .._access import NO_SECRETS, Access, Secrets, narrowest, secrets_in, to_access
 from .._assets.lorebook.entry import patched_entry
 from .._assets.lorebook.model import Entry, Lorebook
-from .._base.cache import Cache, cached_property
+from .._base.cache import TOOLS, Cache, cached_property
 from .._base.meter import Meter
 from .._lang.js import has_ejs
 from .._state import LorePatches
@@ -16,7 +16,7 @@ from .._state.patches import KEPT_ACCESS
 from ..errors import AssetError, StateError, UsageError
 from .index import LoreIndex, split_decorators
 
-_OVERLAYS = 32
+_OVERLAY_BYTES, _PATCHED_ENTRY_BYTES = 16_000, 8_000
 
 Patches = LorePatches | None
 # A book's number and a slot in it. Added entries have the number after the last book's.
@@ -108,7 +108,7 @@ class CompiledBook:
         self.index = LoreIndex(book.entries)
         self.identity = object()
         """Stands for this book in a cache key, without keeping it alive."""
-        self.overlays: Cache[Hashable, Overlay] = Cache(_OVERLAYS)
+        self.overlays: Cache[Hashable, Overlay] = Cache(TOOLS)
 
     @cached_property
     def slots_by_name(self) -> dict[str, list[int]]:
@@ -189,7 +189,13 @@ def _overlay_for(books: Sequence[CompiledBook], patches: Patches, meter: Meter) 
         with meter.paused():
             return Overlay(books, patches)
 
-    return books[0].overlays.fetch((patches, *(book.identity for book in books)), build) if books else build()
+    if not books:
+        return build()
+    overlays, key = books[0].overlays, (patches, *(book.identity for book in books))
+    if (overlay := overlays.get(key)) is None:
+        overlay = build()
+        overlays.put(key, overlay, _OVERLAY_BYTES + _PATCHED_ENTRY_BYTES * len(overlay.places))
+    return overlay
 
 
 def check_patches(books: Sequence[Lorebook], patches: Patches) -> None:

@@ -8,7 +8,7 @@ import regex
 from ahocorasick_rs import AhoCorasick
 
 from .._assets.lorebook.model import Entry
-from .._base.cache import Cache
+from .._base.cache import TEXTS, Cache
 from .._base.meter import Meter
 from .._lang.macros import SPACE, has_macros
 from .._lang.regex import JsRegex, parse
@@ -32,7 +32,6 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 # Keys that nest, as `a`, `aa` and `aaa` do, multiply the matches, so a long text is read in parts.
 _PART = 2_048
-_CACHED_CHARACTERS = 1_000_000
 _CHARACTERS_PER_HIT = 64
 
 Hits = tuple[tuple[str, int], ...]
@@ -113,7 +112,7 @@ class KeyMatcher:
                 self._owners[needle] = [known, slot]
         self._needles = list(self._owners)
         self._automaton = AhoCorasick(self._needles, store_patterns=False)
-        self._hits: Cache[str, Hits] = Cache(_CACHED_CHARACTERS)
+        self._hits: Cache[str, Hits] = Cache(TEXTS)
 
     def __bool__(self) -> bool:
         return bool(self._needles)

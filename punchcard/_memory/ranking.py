@@ -7,13 +7,12 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from .._access import Viewer
-from .._base.cache import Cache
+from .._base.cache import RANKINGS, Cache
 from .._base.json import decode
 from .._story import Record, TurnPath
 from .._story.sql import items, ranks
 from .._story.sql.ranks import TOP, Rank, origin_of, weight_of
 from .._story.sql.sessions import Position
-from ..limits import MB
 from .entry import MEMORY, Memory, from_body
 from .repository import is_tenants, version_in_force
 
@@ -54,7 +53,7 @@ class Rankings:
 
     def __init__(self, base: "Rankings | None" = None) -> None:
         self._base = base
-        self._reads: Cache[tuple[int, str], _Read] = Cache(32 * MB)
+        self._reads: Cache[tuple[int, str], _Read] = Cache(RANKINGS)
 
     def get(self, key: tuple[int, str]) -> _Read | None:
         return self._reads.get(key) or (self._base.get(key) if self._base else None)

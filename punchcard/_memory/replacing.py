@@ -6,9 +6,10 @@ nothing matches.
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import NamedTuple
 
+from .._base.cache import PATTERNS, TEXTS, memoised
 from .entry import NOTE, Memory
 from .search.terms import PARTIAL, terms
 
@@ -140,7 +141,7 @@ def _without(text: str, names: list[str]) -> str:
     return _any_of(tuple(names)).sub(" ", text[:_LONGEST])
 
 
-@lru_cache(maxsize=256)
+@memoised(PATTERNS, 1024, 32)
 def _any_of(names: tuple[str, ...]) -> re.Pattern[str]:
     either = "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)"
     return re.compile(rf"(?<![a-z0-9])(?:{either})(?![a-z0-9])", re.IGNORECASE)
@@ -154,7 +155,7 @@ def _words(text: str) -> frozenset[str]:
     return _words_of(text[:_LONGEST])
 
 
-@lru_cache(maxsize=4096)
+@memoised(TEXTS, 512, 16)
 def _words_of(text: str) -> frozenset[str]:
     topics = _topics()
     return frozenset(topics.get(each, each) for each in _stems(text))

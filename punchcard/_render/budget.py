@@ -16,13 +16,12 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from .._access import Access
-from .._base.cache import Cache, cached_property
+from .._base.cache import TEXTS, Cache, cached_property
 from .._base.message import Message
 from .._formats import MESSAGE_OVERHEAD, Line
 from .._lang.jinja import HistoryPart, MessagePart, Part
 from .._story import Record
 from ..errors import BudgetError, UsageError
-from ..limits import MB
 
 Count = Callable[[str], int]
 TokenizerSource = str | os.PathLike[str] | Count | None
@@ -45,7 +44,7 @@ class TokenCounter:
         self._source = tokenizer
         # Tells this counter's results from another's in a cache key.
         self.number = next(_NUMBERS)
-        self._counts: Cache[str, int] = Cache(8 * MB)
+        self._counts: Cache[str, int] = Cache(TEXTS)
 
     def count(self, text: str) -> int:
         count = self._counts.get(text)

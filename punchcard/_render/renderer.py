@@ -12,7 +12,7 @@ from typing import Any
 from .._assets.library import Library
 from .._assets.preset.model import LoreSettings, Preset, main_template
 from .._assets.preset.reader import merge_options
-from .._base.cache import Cache
+from .._base.cache import SHEETS, TEXTS, TOOLS, TRANSCRIPTS, Cache
 from .._base.meter import Meter
 from .._formats import HISTORY, MESSAGE_OVERHEAD, Conversation, Line, additions
 from .._lang.jinja import HistoryPart, Sandbox, Source
@@ -23,7 +23,6 @@ from .._script import ScriptEngine
 from .._story import Record, Setup, Timeline, Viewpoint
 from .._story.images import load_images
 from ..errors import BudgetError
-from ..limits import MB
 from .budget import Fit, Slot, TokenCounter, TokenizerSource, Window
 from .display import display_message
 from .inputs import Allowance, Effects, Inputs, Log, Sources
@@ -34,6 +33,9 @@ from .text_completion import expanded_layout
 MODES = ("normal", "continue", "impersonate")
 _LORE_STEP = 15
 _log = logging.getLogger("punchcard")
+
+# What each has compiled or counted is weighed apart. Of tokenizers, as of models, only the number is bounded.
+_SANDBOX_BYTES, _COUNTER_BYTES, _MOST_COUNTERS = 64_000, 1_000, 8
 
 
 class Renderer:
@@ -48,10 +50,10 @@ class Renderer:
         self.counter = counter
         self._library = library
         self._sources = Sources(
-            search, Summaries(), Cache(48 * MB), Cache(16 * MB), scripts, rankings, Cache(16 * MB)
+            search, Summaries(), Cache(TRANSCRIPTS), Cache(TEXTS), scripts, rankings, Cache(SHEETS)
         )
-        self._sandboxes: Cache[Mapping[str, str], Sandbox] = Cache(64)
-        self._counters: Cache[object, TokenCounter] = Cache(8)
+        self._sandboxes: Cache[Mapping[str, str], Sandbox] = Cache(TOOLS)
+        self._counters: Cache[object, TokenCounter] = Cache(TOOLS, _MOST_COUNTERS * _COUNTER_BYTES)
 
     def inputs(
         self,
@@ -141,7 +143,7 @@ class Renderer:
     def _counter_for(self, tokenizer: TokenizerSource) -> TokenCounter:
         # A counter holds its function, so no other can have that id while it is cached.
         key = tokenizer if isinstance(tokenizer, Hashable) else id(tokenizer)
-        return self._counters.fetch(key, lambda: TokenCounter(tokenizer))
+        return self._counters.fetch(key, lambda: TokenCounter(tokenizer), _COUNTER_BYTES)
 
     def _first_run(self, inputs: Inputs) -> tuple[Pass, Fit]:
         """MVU lets lore take the whole budget. Where the rest then has no room, lore gets less, not none."""
@@ -165,7 +167,7 @@ class Renderer:
         def load(name: str) -> Source | None:
             return Source(templates[name], name) if name in templates else self._library.template(name)
 
-        return self._sandboxes.fetch(templates, lambda: Sandbox(load, self._library.limits))
+        return self._sandboxes.fetch(templates, lambda: Sandbox(load, self._library.limits), _SANDBOX_BYTES)
 
 
 def _as_mvu_sets(lore: LoreSettings) -> LoreSettings:

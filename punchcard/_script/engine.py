@@ -17,11 +17,11 @@ from time import thread_time
 from typing import Any
 from urllib.parse import unquote
 
-from .._base.cache import Cache, cached_property
+from .._base.cache import SCRIPTS, SMALL, Cache, cached_property
 from .._base.meter import Meter
 from .._lang.js import addresses, as_function_body
 from ..errors import UsageError
-from ..limits import MB, Limits
+from ..limits import Limits
 from . import worker
 
 ScriptImports = Mapping[str, str | os.PathLike[str]]
@@ -54,8 +54,8 @@ class ScriptEngine:
             raise UsageError("script_imports: give a mapping of URLs to files")
         self.limits, self._enabled = limits, enabled
         self._imports = {_address(url): _read_import(url, file) for url, file in (imports or {}).items()}
-        self._uses: Cache[object, bool] = Cache(32 * MB)
-        self.told_of_obstacle: Cache[object, bool] = Cache(10_000)
+        self._uses: Cache[object, bool] = Cache(SCRIPTS)
+        self.told_of_obstacle: Cache[object, bool] = Cache(SMALL)
         self._idle: list[_Worker] = []
         self._is_closed = False
         self._lock = threading.Lock()

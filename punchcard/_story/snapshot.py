@@ -10,12 +10,12 @@ from .._assets.card.helper_scripts import HelperScript, helper_scripts, initvar_
 from .._assets.card.model import Card, default_variables, dump_card, restore_card
 from .._assets.lorebook.model import Lorebook, dump_lorebook, restore_lorebook
 from .._assets.preset.model import Preset, dump_preset, restore_preset
-from .._base.cache import Cache, cached_property
+from .._base.cache import ASSETS, Cache, cached_property
 from .._base.json import decode, encode
 from .._lore import CompiledBook, entry_fields
 from .._state import Dialect, Scope, StoryData, replay_all
 from ..errors import NotFoundError, StoreError
-from ..limits import MB, Limits
+from ..limits import Limits
 from .everywhere import AFTER
 from .record import Record, Step
 from .sql import Database
@@ -162,7 +162,7 @@ class AssetCache:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._loaded: Cache[tuple[str, str], CachedAsset[Any]] = Cache(128 * MB)
+        self._loaded: Cache[tuple[str, str], CachedAsset[Any]] = Cache(ASSETS)
 
     @cached_property
     def no_book(self) -> CompiledBook:
@@ -190,7 +190,8 @@ class AssetCache:
 
 
 def _weight(body: bytes) -> int:
-    return len(body) + 32 * 1024
+    """With what is compiled from it."""
+    return 4 * len(body) + 32 * 1024
 
 
 class Setup:

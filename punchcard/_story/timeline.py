@@ -14,7 +14,7 @@ from itertools import islice
 from typing import Any, TypeVar, cast
 
 from .._access import GLOBAL, HOST, NARRATOR, Access, Conditions, Viewer
-from .._base.cache import Cache
+from .._base.cache import RECORDS, SETUPS, SMALL, SNAPSHOTS, Cache
 from .._base.json import checked_time, compress, decode, expand
 from .._base.meter import ConditionAllowance, Meter
 from .._base.worker import Worker
@@ -33,7 +33,13 @@ STRIDE = 50
 
 _READ_AHEAD = 32
 _SNAPSHOTS_KEPT = 6
-_RECORD_OVERHEAD = 600
+_RECORD_OVERHEAD = 1200
+_RECORDS_APART = 2 * MB
+_INDEX_BYTES = 4096
+# A setup keeps its assets alive whatever the asset cache drops.
+_SETUP_BYTES = MB
+# Objects take this many times the room of their JSON.
+_UNPACKED = 4
 _SNAPSHOT_OVERHEAD = 4096
 _LARGEST_ID = 2**31 - 1
 _MOST_TRIES = 8
@@ -51,35 +57,36 @@ class ReplacedError(ConflictError):
 class Store:
     """What a database's sessions share. Its caches hold only what never changes, so none goes stale."""
 
-    def __init__(self, db: Database, limits: Limits, clock: Callable[[], datetime] | None) -> None:
+    def __init__(
+        self, db: Database, limits: Limits, clock: Callable[[], datetime] | None, most: int | None = None
+    ) -> None:
         self.db = db
         self.limits = limits
         self.assets = AssetCache(db)
-        # Keyed by session number and turn id, and weighed by stored size.
-        self.records: Cache[tuple[int, int], Record] = Cache(24 * MB)
-        self.ancestor_indexes: Cache[tuple[int, int], AncestorIndex] = Cache(4096)
+        # Keyed by session number and turn id.
+        self.records: Cache[tuple[int, int], Record] = Cache(RECORDS, most)
+        self.ancestor_indexes: Cache[tuple[int, int], AncestorIndex] = Cache(SMALL)
         # The last few snapshots of each session. They share their structure, so they weigh as one.
-        self.snapshots: Cache[int, tuple[dict[int, Snapshot], int]] = Cache(12 * MB)
-        # Few, because each keeps its assets alive whatever the asset cache drops.
-        self.setups: Cache[int, tuple[Mapping[str, Any], bytes | None, Setup]] = Cache(16)
+        self.snapshots: Cache[int, tuple[dict[int, Snapshot], int]] = Cache(SNAPSHOTS)
+        self.setups: Cache[int, tuple[Mapping[str, Any], bytes | None, Setup]] = Cache(SETUPS)
         self.keyframes = Worker("keyframes")
         # Told of each story that an erasure has replaced, so that this process can drop its files.
         self.on_replaced: Callable[[SessionRow], None] = lambda row: None
-        self._replacements: Cache[int, bool] = Cache(100_000)
+        self._replacements: Cache[int, bool] = Cache(SMALL)
         self._clock = clock
         # Counts the public calls on stories, by which long work knows that others are there.
         self.calls = 0
 
     def apart(self) -> "Store":
         """With caches of its own, for turns that may never be stored and must not push the others out."""
-        store = Store(self.db, self.limits, self.now)
+        store = Store(self.db, self.limits, self.now, _RECORDS_APART)
         store.assets = self.assets
         return store
 
     def notice(self, row: SessionRow) -> None:
         if row.number != row.original and not self._replacements.get(row.number):
             self.db.after_commit(partial(self.on_replaced, row))
-            self.db.after_commit(lambda: self._replacements.put(row.number, True))
+            self.db.after_commit(lambda: self._replacements.put(row.number, True, 128))
 
     def now(self) -> datetime:
         now = datetime.now().astimezone() if self._clock is None else self._clock()
@@ -96,8 +103,8 @@ class Store:
     def forget(self, session: int) -> None:
         self.records.drop(lambda key: key[0] == session)
         self.ancestor_indexes.drop(lambda key: key[0] == session)
-        self.snapshots.drop(lambda key: key == session)
-        self.setups.drop(lambda key: key == session)
+        self.snapshots.pop(session)
+        self.setups.pop(session)
 
 
 def _condition_names(
@@ -276,7 +283,7 @@ class Timeline:
 
     def ancestors(self, checkpoint: int) -> AncestorIndex:
         return self.store.ancestor_indexes.fetch(
-            (self.number, checkpoint), lambda: self.record(checkpoint).ancestors or []
+            (self.number, checkpoint), lambda: self.record(checkpoint).ancestors or [], _INDEX_BYTES
         )
 
     def ancestor_indexes(self, checkpoints: Sequence[int]) -> Iterator[AncestorIndex]:
@@ -295,7 +302,7 @@ class Timeline:
         kept = self.store.setups.get(self.number)
         if kept is None or kept[0] is not snapshot.config or kept[1] != everywhere:
             kept = (snapshot.config, everywhere, self._setup(snapshot.config, everywhere))
-            self.store.setups.put(self.number, kept)
+            self.store.setups.put(self.number, kept, _SETUP_BYTES)
         return kept[2]
 
     def _setup(self, config: Mapping[str, Any], everywhere: bytes | None) -> Setup:
@@ -337,10 +344,10 @@ class Timeline:
         others = [each for each in kept.items() if each[0] != record.parent]
         # A new dict each time, because other threads read the old one without a lock.
         newest = dict([*others, *parent, (record.id, snapshot)][-_SNAPSHOTS_KEPT:])
-        self.store.snapshots.put(self.number, (newest, weight), weight + _SNAPSHOT_OVERHEAD)
+        self.store.snapshots.put(self.number, (newest, weight), _UNPACKED * weight + _SNAPSHOT_OVERHEAD)
 
     def remember(self, record: Record, row: TurnRow) -> Record:
-        return self.store.records.put((self.number, record.id), record, len(row.body) + _RECORD_OVERHEAD)
+        return self.store.records.put((self.number, record.id), record, 2 * len(row.body) + _RECORD_OVERHEAD)
 
     def save_keyframe(self, record: Record, snapshot: Snapshot) -> None:
         """For a checkpoint: write its keyframe in the background, once the turn is committed."""

@@ -16,6 +16,7 @@ from .._lore.books import LabelledBook, label_books
 from .._state import Visible, display, entity_node, ops_towards, patched_note, state_node
 from .._story import Record, Setup, Timeline
 from .._story.images import load_images
+from .._story.pace import Pace
 from .._story.snapshot import Snapshot
 from ..errors import AssetError, UsageError
 from ..limits import MB, Limits
@@ -111,7 +112,7 @@ def import_chat(
     source = locate(file, "a chat")
 
     def work(made: Import) -> None:
-        chat = read_chat(source, engine.limits)
+        chat = read_chat(source, engine.limits, Pace(engine.store))
         configuration = SetupChange.read(
             engine.library,
             cards=card,

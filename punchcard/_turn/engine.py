@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from .._assets.library import Library
+from .._base.cache import claim
 from .._llm import to_llm
 from .._memory import Search
 from .._memory.consolidate import Consolidator
@@ -18,7 +19,7 @@ from .._script import ScriptEngine, ScriptImports
 from .._story import Store
 from .._story.sql import open_database
 from ..errors import UsageError
-from ..limits import DEFAULT_LIMITS, Limits
+from ..limits import DEFAULT_CACHE_BYTES, DEFAULT_LIMITS, MB, Limits
 from .files import to_path
 
 
@@ -35,11 +36,14 @@ class Engine:
         limits: Limits | Mapping[str, Any] | None = None,
         scripts: bool = True,
         script_imports: ScriptImports | None = None,
+        cache_bytes: int = DEFAULT_CACHE_BYTES,
     ) -> None:
         if clock is not None and not callable(clock):
             raise UsageError("clock: give a function that returns a datetime, not the time itself")
         if isinstance(address, str):
             to_path(address, "store")
+        if type(cache_bytes) is not int or not MB <= cache_bytes < 2**50:
+            raise UsageError("cache_bytes: give a whole number of bytes, a megabyte or more")
         self.limits = _to_limits(limits)
         self.library = Library(paths, self.limits)
         counter, model = TokenCounter(tokenizer), Embedder(embedder)
@@ -55,7 +59,7 @@ class Engine:
         )
         # Run in order, at the latest when the interpreter exits. None may refer to this object.
         closers = [self.consolidator.close, self.search.close, self.store.keyframes.close, self.db.close]
-        self.close = weakref.finalize(self, _run_all, [self.scripts.close, *closers])
+        self.close = weakref.finalize(self, _run_all, [self.scripts.close, *closers, claim(cache_bytes)])
 
 
 def _run_all(closers: list[Callable[[], None]]) -> None:

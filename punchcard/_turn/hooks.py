@@ -168,14 +168,14 @@ class Hooks:
         """Once for a story in each runtime, as it may have been made in one that could run scripts."""
         scripts, key = self._engine.scripts, (timeline.row.uid, card)
         if not scripts.told_of_obstacle.get(key):
-            scripts.told_of_obstacle.put(key, True)
+            scripts.told_of_obstacle.put(key, True, 1024)
             for name, _ in self.scripts_of(setup, card):
                 self._warn(card, name, scripts.obstacle)
 
     def _warn_of_issues(self, timeline: Timeline, card: str, issues: list[str]) -> None:
         told, listed = self._engine.scripts.told_of_obstacle, f"{'; '.join(issues):.600}"
         if not told.get(key := (timeline.row.uid, card, listed)):
-            told.put(key, True)
+            told.put(key, True, 2048)
             _log.warning(
                 "%s: the state does not suit its schema, so what the schema does to the whole of an object "
                 "around these values is left out: %s",

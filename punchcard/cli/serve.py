@@ -14,7 +14,7 @@ from typer import Argument, Option, Typer
 from .. import DEFAULT_TENANT
 from .. import open as open_runtime
 from ..errors import NotFoundError, UsageError
-from ..limits import DEFAULT_LIMITS, MB
+from ..limits import DEFAULT_CACHE_BYTES, DEFAULT_LIMITS, MB
 from .options import (
     LlmKeyEnv,
     LlmModel,
@@ -65,6 +65,8 @@ def serve(
     grace: Annotated[int, Option(min=0, help="Seconds that open requests get at a stop.")] = 30,
     scripts: Annotated[bool, Option(help="Run cards' EJS, schemas and hooks.")] = True,
     script_imports: ScriptImports = None,
+    cache: Annotated[int, Option(min=1, help="Megabytes for each worker's caches.")] = DEFAULT_CACHE_BYTES
+    // MB,
     open_: Annotated[bool, Option("--open", help="Open the workbench in a browser.")] = False,
 ) -> None:
     """Serve the REST API, the OpenAI-compatible proxy and the workbench."""
@@ -97,6 +99,7 @@ def serve(
         "embedder": model_named(embedder),
         "limits": {"request_bytes": max_body * MB},
         "scripts": scripts,
+        "cache_bytes": cache * MB,
         "script_imports": imports_named(script_imports),
     }
     with open_runtime(store, **options) as runtime:

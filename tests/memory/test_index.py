@@ -243,12 +243,14 @@ def test_the_graph_finds_what_a_scan_finds_for_each_reader_and_after_reopening(t
         assert np.mean([len(ours & theirs) / 10 for ours, theirs in zip(run, exact, strict=True)]) >= 0.95
 
 
-def test_only_so_many_indexes_stay_in_memory(runtime):
+def test_only_so_many_indexes_stay_in_memory(runtime, monkeypatch):
+    monkeypatch.setattr(search.INDEXES, "capacity", 2**20)
     for _ in range(200):
         story = new_story(runtime)
         story.append("user", "The mill stands.")
         assert found(story, "mill")
-    assert len(runtime._engine.search._open) <= 128
+    indexes = list(runtime._engine.search._open.values())
+    assert 2**19 < sum(index.weight for index in indexes) <= 2**20
 
 
 def test_a_text_embedded_alone_or_in_a_batch_has_one_vector():

@@ -4,7 +4,8 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+
+from ..._base.cache import SMALL, memoised
 
 _FLAGS = {
     **dict.fromkeys(("true", "yes", "on", "y", "1"), True),
@@ -16,7 +17,7 @@ _LISTED_KEY = re.compile(
 )
 
 
-@lru_cache(maxsize=1024)
+@memoised(SMALL, 256, 4)
 def _short_spelling(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).lower()
 

@@ -5,10 +5,10 @@ import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
-from functools import lru_cache
 from typing import Any
 
 from ..._access import to_access
+from ..._base.cache import SMALL, memoised
 from ..._base.json import freeze
 from ..._base.message import ROLES
 from ..._base.misspelling import misspelt_access
@@ -163,7 +163,7 @@ def warn_of_typos(unknown: Iterable[str], where: str, repairs: Repairs) -> None:
             repairs.warn(f"{where}.{key}", f"is not a field, so it has no effect: did you mean {meant!r}?")
 
 
-@lru_cache(maxsize=1024)
+@memoised(SMALL, 256, 2)
 def _nearest_field(word: str) -> str | None:
     near = get_close_matches(word, [*_FIELDS, "access"], n=1, cutoff=0.82)
     return _FIELDS.get(near[0], near)[0] if near else None

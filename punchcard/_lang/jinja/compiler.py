@@ -17,9 +17,9 @@ from jinja2.parser import Parser
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from ..._base.cache import Cache
+from ..._base.cache import TEMPLATES, Cache
 from ..._base.meter import Meter
-from ...limits import MB, Limits
+from ...limits import Limits
 from .builtins import SYMBOLS, calculate
 from .filters import metered_filters, metered_tests
 from .tags import HISTORY, MESSAGE, PromptTags
@@ -274,7 +274,7 @@ class MeteredEnvironment(ImmutableSandboxedEnvironment):
         self.filters = metered_filters(self)
         self.tests = {**metered_tests(self)}
         self._syntax = syntax
-        self._codes: Cache[str, CodeType] = Cache(4 * MB)
+        self._codes: Cache[str, CodeType] = Cache(TEMPLATES)
 
     def enter(self) -> Running:
         """The first thing that each compiled template and block does."""
@@ -309,7 +309,7 @@ class MeteredEnvironment(ImmutableSandboxedEnvironment):
 
     def build(self, text: str, file: str, limits: Limits) -> Template:
         """Equal texts share their code, whatever their files. Compiling has an allowance of its own."""
-        code = self._codes.fetch(text, lambda: self._generate_code(text, Meter(limits)), len(text) + 1024)
+        code = self._codes.fetch(text, lambda: self._generate_code(text, Meter(limits)), 4 * len(text) + 1024)
         template = Template.from_code(self, code, {})
         template.name = file
         return template

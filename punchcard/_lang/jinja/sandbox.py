@@ -1,7 +1,6 @@
 """Renders templates and evaluates conditions. Every failure names the template's file and line."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
 from time import thread_time
 from traceback import walk_tb
 from types import FrameType
@@ -9,7 +8,7 @@ from typing import Any
 
 from jinja2 import Template, TemplateSyntaxError, nodes
 
-from ..._base.cache import Cache
+from ..._base.cache import CONDITIONS, TEMPLATES, Cache, memoised
 from ..._base.message import Message
 from ..._base.meter import Meter
 from ...errors import LimitError, PunchcardError, TemplateError
@@ -71,8 +70,8 @@ class Sandbox:
     def __init__(self, load: Callable[[str], Source | None], limits: Limits) -> None:
         self._load = load
         self._limits = limits
-        self._named: Cache[str, Template] = Cache(256)
-        self._roots: Cache[tuple[Source, Syntax], Template] = Cache(limits.template_bytes)
+        self._named: Cache[str, Template] = Cache(TEMPLATES)
+        self._roots: Cache[tuple[Source, Syntax], Template] = Cache(TEMPLATES)
 
     def render(
         self, source: Source, names: Mapping[str, object], meter: Meter, parts: list[Part] | None = None
@@ -106,7 +105,7 @@ class Sandbox:
         if template is None:
             with meter.paused():
                 template = _build(source, syntax, self._limits)
-            self._roots.put((source, syntax), template, len(source.text) + 4096)
+            self._roots.put((source, syntax), template, _weight(source))
         return template
 
     def _find(self, name: str, meter: Meter) -> Template | None:
@@ -115,8 +114,12 @@ class Sandbox:
             meter.seconds_left()
             source = self._load(name)
             if source is not None:
-                template = self._named.put(name, self._root(source, "preset", meter))
+                template = self._named.put(name, self._root(source, "preset", meter), _weight(source))
         return template
+
+
+def _weight(source: Source) -> int:
+    return 4 * len(source.text) + 4096
 
 
 def _build(source: Source, syntax: Syntax, limits: Limits) -> Template:
@@ -156,7 +159,7 @@ def _paused_at(stream: Iterator[str], chunk: str) -> Place | None:
     return file, (line or 1) + chunk.count("\n", 0, len(chunk) - len(chunk.lstrip()))
 
 
-@lru_cache(maxsize=8192)
+@memoised(CONDITIONS, 4096, 8)
 def _condition(expression: str) -> Template:
     return _build(Source(expression, _CONDITION), "condition", DEFAULT_LIMITS)
 
@@ -182,7 +185,7 @@ def referenced_templates(source: Source, limits: Limits = DEFAULT_LIMITS) -> lis
         raise _compile_failure(error, source.file) from None
 
 
-@lru_cache(maxsize=128)
+@memoised(TEMPLATES, 512, 2)
 def _references(text: str, limits: Limits) -> tuple[str | None, ...]:
     tree = environment_for("preset").syntax_tree(text, Meter(limits))
     statements: Iterator[Any] = tree.find_all(REFERENCES)

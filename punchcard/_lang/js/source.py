@@ -2,8 +2,7 @@
 
 import re
 
-from ..._base.cache import Cache
-from ...limits import MB
+from ..._base.cache import SCRIPTS, Cache
 
 QUOTED, COMMENT = "\x01", " "
 
@@ -29,7 +28,7 @@ _MODULE_SYNTAX = re.compile(
     )""",
     re.VERBOSE,
 )
-_bodies: Cache[str, str] = Cache(16 * MB)
+_bodies: Cache[str, str] = Cache(SCRIPTS)
 
 
 def outline(code: str) -> str:

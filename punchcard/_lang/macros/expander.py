@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from random import Random
 
-from ..._base.cache import Cache, cached_property
+from ..._base.cache import MACROS, Cache, cached_property
 from ..._base.meter import Meter
-from ...limits import MB
 from . import arithmetic, blocks, chance, clock, lists, message_variables, story, variables
 from .host import MacroHost, Secrets, Variables
 from .parser import VARIABLE_NAME, BadArgument, Definition, Expansion, Macro, Nodes, Parser, has_macros
@@ -19,7 +18,7 @@ _VARIABLE = re.compile(rf"([.$])({VARIABLE_NAME})")
 
 _NAME = re.compile(r"[a-zA-Z][\w-]*", re.ASCII)
 _BYTES_PER_MACRO = 400
-_parsed: Cache[str, Nodes] = Cache(32 * MB)
+_parsed: Cache[str, Nodes] = Cache(MACROS)
 
 
 def _holds(run: Expansion, macro: Macro) -> bool:

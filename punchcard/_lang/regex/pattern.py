@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
 
 import regex
 
+from ..._base.cache import PATTERNS, memoised
 from ..._base.meter import Meter
 from ...errors import AssetError, LimitError
 from .translate import Translator, join_pairs, split_pairs
@@ -101,7 +101,7 @@ class JsRegex:
             raise LimitError(cause, limit="render_bytes") from None
 
 
-@lru_cache(maxsize=256)
+@memoised(PATTERNS, 8192, 64)
 def compile(pattern: str, flags: str = "") -> JsRegex:
     """Raises an ``AssetError`` that says what is wrong with the pattern."""
     return JsRegex(pattern, flags)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+
+from ..._base.cache import PATTERNS, memoised
 
 Pair = tuple[str, str]
 
@@ -54,7 +55,7 @@ class Marks:
         return next(opener for opener, each in self.pairs if _key(each) == _key(closer))
 
 
-@lru_cache(maxsize=64)
+@memoised(PATTERNS, 8192, 32)
 def marks_with(extra: tuple[Pair, ...] = ()) -> Marks:
     """The known marks, and a preset's own."""
     return Marks((*_KNOWN, *extra))

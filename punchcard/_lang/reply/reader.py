@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ..._base.cache import PATTERNS, memoised
 from ...errors import StateError
 from .display import Display
 from .literals import (
@@ -89,7 +89,7 @@ class Reading(NamedTuple):
 Span = tuple[int, int]
 
 
-@lru_cache(maxsize=64)
+@memoised(PATTERNS, 8192, 32)
 def _tokens(marks: Marks) -> tuple[re.Pattern[str], re.Pattern[str]]:
     """What the reader stops at in prose, and inside an update block."""
     starts = re.escape(

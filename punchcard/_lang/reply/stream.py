@@ -1,8 +1,8 @@
 """Hides a reply's reasoning and updates while it streams."""
 
 import re
-from functools import lru_cache
 
+from ..._base.cache import PATTERNS, memoised
 from .display import Display
 from .marks import Marks, Pair, marks_with
 from .reader import CALL, TAG, TAGS, ParsedReply
@@ -12,7 +12,7 @@ _CLOSERS = "\n</analysis></initvar></event></remember></jsonpatch></updatevariab
 _RESCANS = 64
 
 
-@lru_cache(maxsize=64)
+@memoised(PATTERNS, 8192, 32)
 def _opening(marks: Marks) -> re.Pattern[str]:
     """What opens a hidden part; and in ``begun``, an ending that more text could turn into that."""
     whole = [*marks.every, *(f"<{name}>" for name in (*TAGS, "event", "remember"))]

@@ -12,7 +12,7 @@ from threading import Condition, Lock, RLock, Thread
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
-from ..._base.cache import Cache
+from ..._base.cache import SHEETS, Cache
 from ..._base.worker import Worker
 from ..._lang.jinja import Source
 from ..._llm import LLM, ChatFunction
@@ -114,7 +114,7 @@ class Consolidator:
         self._guard = Lock()
         self._locks: WeakValueDictionary[int, RLock] = WeakValueDictionary()
         # What the background did for each session, until ``consolidate`` hands it over.
-        self._unreported: Cache[int, Report] = Cache(64)
+        self._unreported: Cache[int, Report] = Cache(SHEETS)
 
     def notice(self, timeline: Timeline, record: Record) -> None:
         """Wake the background if this new message makes a scene ready."""
@@ -169,7 +169,7 @@ class Consolidator:
             self._schedule.start(timeline.row.original, every, job)
 
     def forget(self, session: int) -> None:
-        self._unreported.drop(lambda number: number == session)
+        self._unreported.pop(session)
 
     def close(self) -> None:
         self._closed_at = time.monotonic()
@@ -235,7 +235,10 @@ class Consolidator:
             )
         if report:
             with self._guard:
-                self._unreported.fetch(timeline.number, Report).absorb(report)
+                kept = self._unreported.get(timeline.number) or Report()
+                kept.absorb(report)
+                weight = 1024 + sum([len(each.text) + 512 for each in kept.findings])
+                self._unreported.put(timeline.number, kept, weight)
             report.counts.clear()
             report.findings.clear()
 

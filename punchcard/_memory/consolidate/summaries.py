@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ..._access import Access
-from ..._base.cache import Cache
+from ..._base.cache import SHEETS, Cache
 from ..._story import Draft, Item, Record, Setup, TurnPath, items
 from ..._story.sql.sessions import Position
 from .. import repository
@@ -99,8 +99,8 @@ class Summaries:
     """Reads a handful of rows at any length of story, and none while nothing changes."""
 
     def __init__(self) -> None:
-        self._reads: Cache[tuple[int, int], _Read] = Cache(256)
-        self._waiting: Cache[object, list[tuple[Line, Access]]] = Cache(256)
+        self._reads: Cache[tuple[int, int], _Read] = Cache(SHEETS)
+        self._waiting: Cache[object, list[tuple[Line, Access]]] = Cache(SHEETS)
 
     def before(self, path: TurnPath, window: int, reach: int) -> tuple[Layers, int]:
         """Unfiltered, oldest first, and the depth that they reach.
@@ -113,7 +113,8 @@ class Summaries:
             progress = _progress_through(path, window - 1, reach)
             found = ((layer, repository.entry(path, id)) for layer, id in progress.layers())
             layers = [(layer, memory) for layer, memory in found if memory is not None]
-            read = self._reads.put(key, _Read(path.head, position, layers, progress.depth))
+            weight = 4096 + sum([len(memory.content) + 1024 for _, memory in layers])
+            read = self._reads.put(key, _Read(path.head, position, layers, progress.depth), weight)
         return read.layers, read.reached
 
     def waiting(
@@ -129,7 +130,7 @@ class Summaries:
             records = list(islice(path.timeline.walk(last), min(last.depth - reached, most)))[::-1]
             found = _quote(records, setup)
             if not path.timeline.db.is_writing:
-                self._waiting.put(key, found)
+                self._waiting.put(key, found, 1024 * (len(found) + 1))
         return found
 
 

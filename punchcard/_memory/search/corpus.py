@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..._base.cache import Cache
+from ..._base.cache import TEXTS, Cache
 from ..._story import Timeline
 from ..._story.sql import embeddings
 from ..._story.sql.sessions import Position
@@ -22,7 +22,13 @@ from .vectors import Vectors, quantise
 
 # Up to this many rows, reading their terms is as quick as asking tantivy. New rows wait in such a tail.
 SCAN_ROWS = 512
-_QUERIES_KEPT = 16
+_PAGE = 1_000
+# A short story is quick to read again, and has no files.
+_FEWEST_SAVED = 64
+# How many rows may wait to be saved: few, if the table has had to be loaded, as it may have to be again.
+_MOST_UNSAVED, _MOST_UNSAVED_ONCE_LOADED = 64, 8
+_KEYWORDS_BYTES = 500_000
+_VECTOR_BYTES, _QUERIES_BYTES = 4096, 128_000
 _LOG_FROM = 5_000
 _LOAD_WAIT_SECONDS = 10
 _log = logging.getLogger("punchcard")
@@ -37,34 +43,66 @@ class Corpus:
         self._keywords: Keywords | None = None
         if self.folder is not None and self.folder.path.is_dir():
             self._load(self.folder)
-        self._followed = self.table.last_id
+        self._followed = self._last = self.table.last_id
+        self._saved = len(self.table)
+        self._most_unsaved = _MOST_UNSAVED_ONCE_LOADED if self._saved else _MOST_UNSAVED
+
+    @property
+    def weight(self) -> int:
+        weight = self.table.weight + (0 if self.vectors is None else self.vectors.weight)
+        if self._keywords is None:
+            return weight
+        return weight + _KEYWORDS_BYTES + (0 if self.folder else self.table.terms.nbytes)
 
     @property
     def tail(self) -> int:
         """How many rows tantivy does not have yet."""
         return len(self.table) - (0 if self._keywords is None else self._keywords.size)
 
-    def follow(self, position: Position) -> None:
-        """Take in what was written, by any process, since the last call."""
-        start, last = self._followed, self.source.last(position)
-        if last > start:
-            if last - start >= _LOG_FROM:
-                _log.info("Indexing %s: %d to do", self.source.name, last - start)
-            more: int | None = start
-            while more is not None:
-                passages, more = self.source.after(more)
-                if passages:
-                    self.table.add(passages)
-                self._followed = max(last if more is None else more, self.table.last_id)
+    @property
+    def backlog(self) -> int:
+        """At most this many passages are known of, and not in the table yet."""
+        return max(self._last - self._followed, 0)
+
+    @property
+    def wants_commit(self) -> bool:
+        """An open tantivy index costs memory and a thread, so the first commit waits for longer."""
+        return self.tail >= SCAN_ROWS * (4 if self._keywords is None else 1)
+
+    @property
+    def wants_saving(self) -> bool:
+        size = len(self.table)
+        return self.folder is not None and size >= _FEWEST_SAVED and size - self._saved >= self._most_unsaved
+
+    def notice(self, position: Position) -> None:
+        """Learn of what was written, by any process."""
+        known, self._last = self.backlog, max(self._last, self.source.last(position))
+        if self.backlog - known >= _LOG_FROM:
+            _log.info("Indexing %s: %d to do", self.source.name, self.backlog)
+
+    def follow(self, most: int | None = None) -> None:
+        """Take in the backlog, or ``most`` passages of it."""
+        while self.backlog:
+            passages, more = self.source.after(self._followed, most or _PAGE)
+            if passages:
+                self.table.add(passages)
+            self._followed = max(self._last if more is None else more, self.table.last_id)
+            if most:
+                break
         if self.vectors is not None:
             self.vectors.follow()
 
-    def commit(self, size: int, strings: int) -> None:
-        """Hand the first ``size`` rows to tantivy. Searches may go on meanwhile."""
+    def save(self, size: int, strings: int, *, commits: bool) -> None:
+        """Write the first ``size`` rows, and if it ``commits`` hand them to tantivy. Searches may go on."""
         if self.folder is not None:
             try:
                 with self.folder.lock(0):
-                    self._keywords = self.folder.save(self.table, size, strings)
+                    keywords = self.folder.save(self.table, size, strings, with_keywords=commits)
+                self._keywords, self._saved, self._most_unsaved = (
+                    keywords or self._keywords,
+                    size,
+                    _MOST_UNSAVED,
+                )
                 return
             except TimeoutError:
                 return
@@ -73,9 +111,10 @@ class Corpus:
                     "%s cannot be written, so the index stays in memory: %s", self.folder.path, error
                 )
                 self.folder = self._keywords = None
-        keywords = self._keywords or Keywords(None)
-        keywords.add(self.table, size)
-        self._keywords = keywords
+        if commits:
+            keywords = self._keywords or Keywords(None)
+            keywords.add(self.table, size)
+            self._keywords = keywords
 
     def matching(self, bm25: Bm25, rows: Array, mask: Array, count: int) -> Array:
         """The ``count`` best of ``rows`` by keyword; ``mask`` is true for just those rows."""
@@ -114,11 +153,13 @@ class Embedding:
         self._model = model
         self._timeline = timeline
         self._where = (timeline.db, timeline.number, model)
-        self._queries: Cache[str, Array] = Cache(_QUERIES_KEPT)
+        self._queries: Cache[str, Array] = Cache(TEXTS, _QUERIES_BYTES)
 
     def of_query(self, text: str) -> Array:
         """The last few are kept: each character of a group asks the same, and so does the next turn."""
-        return self._queries.fetch(text, lambda: self._embedder.embed([text], "query")[0])
+        return self._queries.fetch(
+            text, lambda: self._embedder.embed([text], "query")[0], len(text) + _VECTOR_BYTES
+        )
 
     def of_texts(self, digests: Sequence[int], text_at: Callable[[int], str]) -> Array:
         found = embeddings.find(*self._where, list(set(digests)))

@@ -1,4 +1,4 @@
-"""A table and its tantivy index in a folder. The folder is a cache: whatever is wrong with it is rebuilt."""
+"""A table, and tantivy's index of its first rows, in a folder. It is a cache: what is wrong is rebuilt."""
 
 import json
 import shutil
@@ -14,7 +14,7 @@ from .keywords import Keywords
 from .table import ROW, TERM, Table
 
 # Raise this when the columns or the analysis of text change.
-_FORMAT = 4
+_FORMAT = 5
 _COLUMNS = ("rows", "terms", "strings")
 _BLOCK = 1 << 22
 
@@ -41,7 +41,7 @@ class Folder:
         with FileLock(self.path.with_suffix(".lock"), timeout=seconds):
             yield
 
-    def load(self) -> tuple[Table, Keywords]:
+    def load(self) -> tuple[Table, Keywords | None]:
         manifest = self._manifest()
         table = Table()
         try:
@@ -52,23 +52,27 @@ class Folder:
         except KeyError as error:
             raise Damaged from error
         self._known = {name: manifest[name] for name in _COLUMNS}
-        return table, self._keywords(manifest)
+        return table, self._keywords(manifest) if manifest["indexed"][0] else None
 
-    def save(self, table: Table, size: int, strings: int) -> Keywords:
+    def save(self, table: Table, size: int, strings: int, *, with_keywords: bool) -> Keywords | None:
         """Add what the folder lacks of the first ``size`` rows and the first ``strings`` strings."""
         try:
             manifest = self._manifest()
             self._check_prefix(manifest, table, size)
-            keywords = self._keywords(manifest)
+            keywords = self._keywords(manifest) if with_keywords and manifest["indexed"][0] else None
         except Damaged:
             self.clear()
-            (self.path / "tantivy").mkdir(parents=True)
-            manifest = dict.fromkeys((*_COLUMNS, "count"), (0, 0))
-            keywords = Keywords(self.path / "tantivy")
-        if keywords.size < size:
+            self.path.mkdir(parents=True)
+            manifest, keywords = dict.fromkeys((*_COLUMNS, "count", "indexed"), (0, 0)), None
+        before = dict(manifest)
+        if manifest["rows"][0] < size * ROW.itemsize:
             self._append(manifest, table, size, strings)
+        if with_keywords and manifest["indexed"][0] < size:
+            keywords = keywords or self._new_keywords()
             keywords.add(table, size)
-            self._write_manifest({name: manifest[name] for name in (*_COLUMNS, "count")})
+            manifest = self._with_keywords(manifest, size)
+        if manifest != before:
+            self._write_manifest(manifest)
         return keywords
 
     def clear(self) -> None:
@@ -87,13 +91,11 @@ class Folder:
                 raise Damaged
 
     def _append(self, manifest: Manifest, table: Table, size: int, strings: int) -> None:
-        last = table.rows[size - 1]
+        last, new = table.rows[size - 1], table.strings[manifest["count"][0] : strings]
         additions = (
             table.rows[manifest["rows"][0] // ROW.itemsize : size].tobytes(),
             table.terms[manifest["terms"][0] // TERM.itemsize : last["start"] + last["size"]].tobytes(),
-            "".join(
-                "," + json.dumps(string) for string in table.strings[manifest["count"][0] : strings]
-            ).encode(),
+            f",{json.dumps(new)[1:-1]}".encode() if new else b"",
         )
         for name, addition in zip(_COLUMNS, additions, strict=True):
             length, checksum = manifest[name]
@@ -114,7 +116,7 @@ class Folder:
             keywords = Keywords(self.path / "tantivy")
         except (OSError, ValueError) as error:
             raise Damaged from error
-        if keywords.size * ROW.itemsize != manifest["rows"][0]:
+        if keywords.size != manifest["indexed"][0]:
             raise Damaged
         return keywords
 
@@ -137,17 +139,26 @@ class Folder:
             raise Damaged from error
         return {name: (length, checksum) for name, (length, checksum) in json.loads(text).items()}
 
-    def _write_manifest(self, manifest: Manifest) -> None:
+    def _new_keywords(self) -> Keywords:
+        shutil.rmtree(self.path / "tantivy", ignore_errors=True)
+        (self.path / "tantivy").mkdir()
+        return Keywords(self.path / "tantivy")
+
+    def _with_keywords(self, manifest: Manifest, size: int) -> Manifest:
+        manifest = {name: manifest[name] for name in (*_COLUMNS, "count")} | {"indexed": (size, 0)}
         for file in (self.path / "tantivy").iterdir():
             if not file.name.startswith("."):
                 name = f"tantivy/{file.name}"
                 known = None if name.endswith(".json") else self._known.get(name)
-                manifest[name] = known or file_stamp(file)
+                manifest[name] = self._known[name] = known or file_stamp(file)
+        return manifest
+
+    def _write_manifest(self, manifest: Manifest) -> None:
         text = json.dumps(manifest).encode()
         draft = self.path / "manifest.new"
         draft.write_bytes(b"%d\n%b" % (zlib.crc32(text, _FORMAT), text))
         draft.replace(self.path / "manifest")
-        self._known = manifest
+        self._known |= {name: manifest[name] for name in _COLUMNS}
 
 
 def file_stamp(path: Path) -> tuple[int, int]:

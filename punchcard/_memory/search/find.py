@@ -79,7 +79,7 @@ def _ground(
         for index, path in sources:
             # The tenant's index is shared by its sessions, and is taken only once the query is embedded.
             locks.enter_context(index.lock)
-            messages, items = index.views(path, viewer, now.timestamp())
+            messages, items = index.views(path, viewer, now.timestamp(), waits=first.waits)
             own = [RowFilter.of_messages(*messages, first.window), RowFilter.of_items(*items, first.window)]
             if first.skips_hidden:
                 own = _without_hidden(*own)

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from ..._access import Viewer
-from ..._base.cache import Cache, cached_property
+from ..._base.cache import TEXTS, Cache, cached_property
 from ..._story import ReplacedError, Timeline, TurnPath
+from ..._story.pace import Pace
 from ...errors import NotFoundError
 from ..models import Embedder
 from .corpus import SCAN_ROWS, Corpus, Embedding
@@ -30,7 +31,11 @@ _BATCH = 256
 # The background shares the model and the graph with searches, so it holds them only briefly.
 _BACKGROUND_BATCH = 8
 _LINKED_AT_ONCE = 32
-_LORE_LISTS_KEPT = 4
+# A prompt indexes no more passages than this itself. With more, it takes a step and leaves the rest.
+_LONGEST_BACKLOG, _STEP = 1_024, 8
+# After so many steps the background turns to other stories.
+_STEPS_PER_JOB = 256
+_OWN_BYTES, _LORE_ENTRY_BYTES = 32_000, 1_600
 _log = logging.getLogger("punchcard")
 
 
@@ -55,35 +60,42 @@ class Index:
         self._corpora: list[Corpus] = []
         # Taken after ``lock`` when both are held.
         self._writing = Lock()
-        self._lore: Cache[tuple[str, ...], Array] = Cache(_LORE_LISTS_KEPT)
+        self._lore: Cache[tuple[str, ...], Array] = Cache(TEXTS)
         self._has_usearch = find_spec("usearch") is not None
 
     @property
     def weight(self) -> int:
         """Roughly, in bytes."""
-        return sum(len(each.table) * (1_000 if each.vectors else 400) for each in self._corpora)
+        views = self._visibility.weight if self._corpora else 0
+        return _OWN_BYTES + views + sum([corpus.weight for corpus in self._corpora])
 
     @property
     def needs_upkeep(self) -> bool:
         return any(
-            corpus.tail >= SCAN_ROWS
+            corpus.backlog
+            or corpus.wants_commit
+            or corpus.wants_saving
             or (corpus.vectors is not None and len(corpus.vectors.missing) >= _BACKGROUND_BATCH)
             or self._wants_graph(corpus, _LINKED_AT_ONCE)
             for corpus in self._corpora
         )
 
-    def views(self, path: TurnPath, viewer: Viewer, now: float) -> list[tuple[Corpus, VisibleRows]]:
-        """Of the messages and of the items, with everything that has been written so far."""
-        for corpus in self._follow():
-            if corpus.tail > _LONGEST_TAIL:
-                self._commit(corpus)
+    def views(
+        self, path: TurnPath, viewer: Viewer, now: float, *, waits: bool
+    ) -> list[tuple[Corpus, VisibleRows]]:
+        """Of the messages and of the items. Unless it ``waits``, a long backlog is left to the background."""
+        for corpus in self._noticed():
+            is_quick = corpus.backlog <= _LONGEST_BACKLOG
+            corpus.follow(None if waits or is_quick else _STEP)
+            if waits and corpus.tail > _LONGEST_TAIL:
+                self._save(corpus, commits=True)
         return list(zip(self._corpora, self._visibility.views(path, viewer, now), strict=True))
 
     def load_vectors(self) -> Embedding | None:
-        """Loads the model too. None if there is none."""
+        """After ``views``. Loads the model too. None if there is none."""
         if self.embedding is None and (model := self._embedder.load()) is not None:
             embedding = Embedding(self._timeline, self._embedder, model)
-            embedding.restore(self._follow())
+            embedding.restore(self._corpora)
             self.embedding = embedding
         return self.embedding
 
@@ -108,25 +120,40 @@ class Index:
             scaled: Array = vectors * inverse_norms(vectors)[:, None]
             return scaled
 
-        cosines: list[float] = (self._lore.fetch(tuple(texts), units) @ embedding.of_query(query)).tolist()
+        vectors = self._lore.fetch(tuple(texts), units, _LORE_ENTRY_BYTES * len(texts))
+        cosines: list[float] = (vectors @ embedding.of_query(query)).tolist()
         return cosines
 
     def catch_up(self) -> None:
         with self.lock:
+            for corpus in self._noticed():
+                corpus.follow()
             self.load_vectors()
-            for corpus in self._follow():
-                self.embed(corpus, None)
-            self.upkeep(Event())
-
-    def upkeep(self, stopping: Event) -> None:
-        """In small steps, between which searches go on."""
-        with suppress(NotFoundError, ReplacedError):
             for corpus in self._corpora:
+                self.embed(corpus, None)
                 if corpus.tail >= SCAN_ROWS:
-                    self._commit(corpus)
+                    self._save(corpus, commits=True)
+            self.upkeep(Event(), pace=lambda: None)
+
+    def upkeep(self, stopping: Event, pace: Callable[[], None] | None = None) -> bool:
+        """In small steps, between which searches go on. True if it stopped short, with a backlog left."""
+        pace = pace or Pace(self._timeline.store)
+        with suppress(NotFoundError, ReplacedError):
+            for corpus in reversed(self._corpora):
+                for _ in range(_STEPS_PER_JOB):
+                    if corpus.backlog and not stopping.is_set():
+                        with self.lock:
+                            corpus.follow(_STEP)
+                        pace()
+                if corpus.wants_commit or corpus.wants_saving:
+                    self._save(corpus, commits=corpus.wants_commit)
+            if any(corpus.backlog for corpus in self._corpora):
+                return True
+            for corpus in self._corpora:
                 while not (stopping.is_set() or self.is_retired) and self._step(corpus):
                     pass
                 self._save_graph(corpus)
+        return False
 
     def retire(self) -> None:
         """Once this returns, the index writes no more files."""
@@ -138,13 +165,13 @@ class Index:
         messages, items = self._corpora
         return VisibilityMask(messages.table, items.table)
 
-    def _follow(self) -> list[Corpus]:
+    def _noticed(self) -> list[Corpus]:
         position = self._timeline.position()
         if not self._corpora:
             sources = (MessageSource(self._timeline), ItemSource(self._timeline))
             self._corpora = [Corpus(source, self._folder) for source in sources]
         for corpus in self._corpora:
-            corpus.follow(position)
+            corpus.notice(position)
         return self._corpora
 
     def _step(self, corpus: Corpus) -> bool:
@@ -164,12 +191,12 @@ class Index:
     def _wants_graph(self, corpus: Corpus, slack: int) -> bool:
         return self._has_usearch and corpus.vectors is not None and corpus.vectors.wants_graph(slack)
 
-    def _commit(self, corpus: Corpus) -> None:
+    def _save(self, corpus: Corpus, *, commits: bool) -> None:
         with self.lock:
             size, strings = len(corpus.table), len(corpus.table.strings)
         with self._writing_files() as may_write:
             if may_write and size > len(corpus.table) - corpus.tail:
-                corpus.commit(size, strings)
+                corpus.save(size, strings, commits=commits)
 
     def _save_graph(self, corpus: Corpus) -> None:
         folder, vectors = corpus.folder, corpus.vectors

@@ -17,7 +17,6 @@ from ..entry import CONSOLIDATION, MEMORY, NOTE
 from ..events import EVENT
 from ..repository import is_tenants
 
-_PAGE = 1_000
 _KEYWORD_FIELDS = {
     MEMORY: ("tags", "entities"),
     EVENT: ("type", "participants", "location", "tags", "outcome"),
@@ -65,7 +64,7 @@ class PassageSource(Protocol):
     def last(self, position: Position) -> int:
         """No passage has a higher id."""
 
-    def after(self, id: int) -> tuple[list[Passage], int | None]:
+    def after(self, id: int, limit: int) -> tuple[list[Passage], int | None]:
         """The next page, and the id to go on from if there may be more."""
 
     def get(self, id: int) -> Passage | None: ...
@@ -80,10 +79,10 @@ class MessageSource:
     def last(self, position: Position) -> int:
         return position.last_turn
 
-    def after(self, id: int) -> tuple[list[Passage], int | None]:
-        records = self._timeline.written_after(id, _PAGE)
+    def after(self, id: int, limit: int) -> tuple[list[Passage], int | None]:
+        records = self._timeline.written_after(id, limit)
         passages = [passage for record in records if (passage := _of_turn(record))]
-        return passages, records[-1].id if len(records) == _PAGE else None
+        return passages, records[-1].id if len(records) == limit else None
 
     def get(self, id: int) -> Passage | None:
         row = turns.find(self._timeline.db, self._timeline.number, id)
@@ -99,9 +98,9 @@ class ItemSource:
     def last(self, position: Position) -> int:
         return position.last_item
 
-    def after(self, id: int) -> tuple[list[Passage], int | None]:
-        rows = items_after(self._timeline.db, self._timeline.number, (MEMORY, EVENT), id, _PAGE)
-        return [_of_item(row, self._timeline) for row in rows], rows[-1].seq if len(rows) == _PAGE else None
+    def after(self, id: int, limit: int) -> tuple[list[Passage], int | None]:
+        rows = items_after(self._timeline.db, self._timeline.number, (MEMORY, EVENT), id, limit)
+        return [_of_item(row, self._timeline) for row in rows], rows[-1].seq if len(rows) == limit else None
 
     def get(self, id: int) -> Passage | None:
         row = item_at(self._timeline.db, self._timeline.number, id)

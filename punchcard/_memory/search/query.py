@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 
+from ..._base.cache import PATTERNS, memoised
 from ..request import Request
 from .dates import Period, asks_when, find_periods
 from .spans import passage_spans, sentence_spans
@@ -88,7 +88,7 @@ def _is_address(name: re.Match[str]) -> bool:
     )
 
 
-@lru_cache(maxsize=256)
+@memoised(PATTERNS, 1024, 32)
 def _name_pattern(speaker: str, *, ignore_case: bool) -> re.Pattern[str]:
     """The whole name or its first word, as written: "Rose" is a name, but in "the rose garden" it is not."""
     forms = [speaker]

@@ -14,13 +14,12 @@ from weakref import WeakValueDictionary
 from platformdirs import user_cache_path
 
 from ..._access import Viewer
-from ..._base.cache import Cache
+from ..._base.cache import INDEXES, Cache
 from ..._base.worker import Worker
 from ..._story import Store, Timeline, TurnPath
 from ..._story.sql import Database, sessions
 from ..._story.sql.erasures import UID_PREFIX
 from ..._story.sql.sessions import SessionRow
-from ...limits import MB
 from .. import repository
 from ..graph import with_aliases
 from ..models import Embedder
@@ -30,8 +29,6 @@ from .results import choose_hits, choose_recalled, traced, with_bonus
 if TYPE_CHECKING:
     from .index import Index
 
-# A long story weighs no more than a quarter of the cache, or two of them would keep evicting each other.
-_OPEN_BYTES, _LIGHTEST, _HEAVIEST = 128 * MB, MB, 32 * MB
 _SWEEP_SECONDS = 600
 
 
@@ -41,7 +38,7 @@ class Search:
         self._db = store.db
         self._folder = _index_folder(store.db)
         self._worker = Worker("index")
-        self._recent: Cache[str, Index] = Cache(_OPEN_BYTES)
+        self._recent: Cache[str, Index] = Cache(INDEXES)
         self._open: WeakValueDictionary[str, Index] = WeakValueDictionary()
         self._lock = Lock()
         self._next_sweep = time.monotonic()
@@ -97,12 +94,12 @@ class Search:
 
     def release(self, row: SessionRow) -> None:
         """Give back the memory that a session's index holds."""
-        self._recent.drop(lambda uid: uid == row.uid)
+        self._recent.pop(row.uid)
 
     def erase(self, uid: str) -> None:
         with self._lock:
             index = self._open.pop(uid, None)
-        self._recent.drop(lambda each: each == uid)
+        self._recent.pop(uid)
         if index is not None:
             index.retire()
         if self._folder is not None:
@@ -134,15 +131,16 @@ class Search:
 
     def _keep(self, index: "Index") -> None:
         if not index.is_retired:
-            self._recent.put(index.uid, index, min(max(index.weight, _LIGHTEST), _HEAVIEST))
+            # A long story counts as a quarter of the share, or two of them would keep evicting each other.
+            self._recent.put(index.uid, index, min(index.weight, INDEXES.capacity // 4))
             if index.needs_upkeep:
                 self._worker.submit(index.uid, partial(self._upkeep, index.uid))
 
     def _upkeep(self, uid: str) -> None:
         """A waiting job holds no index, so a long queue keeps none in memory."""
         index = self._open.get(uid)
-        if index is not None:
-            index.upkeep(self._worker.stopping)
+        if index is not None and index.upkeep(self._worker.stopping):
+            self._keep(index)
 
     def _erase_earlier(self, row: SessionRow) -> None:
         """The indexes that this story had before another server erased a part of it."""

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,8 @@ _DEED = re.compile(r"\b(?:I|[Ww]e)(?:['’]ve| \w+ly| just| also)? (?:\w+ed|went
 _SUBJECT = re.compile(r"[*_ ]*(\w+)(?::| [a-z])")
 # The log odds of idle talk count as 0, and even odds as 1.
 _NO_SALIENCE, _MOST_SALIENCE = -4.0, 1.3
+# With its number, and its places in a list and a dict.
+_STRING_BYTES = 130
 _AFTER_A_MARK = ' \n*"”」』'
 
 
@@ -58,6 +61,10 @@ class Growing:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def weight(self) -> int:
+        return self._buffer.nbytes
 
     def resize(self, size: int) -> None:
         """New places are zero, unless the array has been longer before."""
@@ -113,6 +120,10 @@ class Table:
     def last_id(self) -> int:
         return int(self.rows["id"][-1]) if len(self) else -1
 
+    @property
+    def weight(self) -> int:
+        return self._rows.weight + self._terms.weight + _STRING_BYTES * len(self.strings)
+
     def add(self, passages: Sequence[Passage]) -> None:
         rows = []
         packed: list[int] = []
@@ -131,9 +142,10 @@ class Table:
             packed += [self._number(term) << COUNT_BITS | min(n, MOST_REPEATS) for term, n in counts.items()]
         self.extend(np.array(rows, dtype=ROW), np.array(packed, dtype=TERM))
 
-    def extend(self, rows: Array, packed: Array, strings: Iterable[str] = ()) -> None:
-        for string in strings:
-            self._number(string)
+    def extend(self, rows: Array, packed: Array, strings: Sequence[str] = ()) -> None:
+        """``strings`` must be new to it."""
+        self.numbers.update(zip(strings, count(len(self.strings))))
+        self.strings += strings
         self._terms.extend(packed)
         self._corrections.extend(len(self) + np.flatnonzero(rows["flags"] & (CORRECTS | HIDDEN) == CORRECTS))
         self._rows.extend(rows)

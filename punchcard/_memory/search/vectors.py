@@ -44,6 +44,12 @@ class Vectors:
         self._graph: Any = None
         self._saved = 0
 
+    @property
+    def weight(self) -> int:
+        own = self._scales.weight + self.missing.nbytes + self.loose.nbytes
+        graph = 0 if self._graph is None else int(self._graph.memory_usage)
+        return own + graph + (0 if self._matrix is None else self._matrix.weight)
+
     def follow(self) -> None:
         """Note the rows that the table has gained."""
         start = len(self._scales)

@@ -3,13 +3,12 @@
 import json
 from bisect import bisect_left
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._access import Access, Viewer, to_access
-from ..._base.cache import Cache
+from ..._base.cache import SMALL, memoised
 from ..._story import TurnPath, in_force
 from .table import COUNT_BITS, DERIVED, HAS_TEXT, HIDDEN, Array, Growing, Table
 
@@ -47,6 +46,11 @@ class VisibleRows:
     def heard(self) -> Array:
         """The turns of the visible messages that are not hidden, in order."""
         return self._heard.values
+
+    @property
+    def weight(self) -> int:
+        columns = (self._mask, self._rows, self._frequencies, self._spoken, self._heard)
+        return sum([column.weight for column in columns])
 
     def frequencies(self, terms: Iterable[str]) -> Array:
         """For each term, how many rows hold it: those that are not derived, and those that are."""
@@ -106,16 +110,28 @@ class VisibilityMask:
         self._messages = messages
         self._items = items
         self._path = Growing(np.int64)
-        self._views: Cache[str, tuple[VisibleRows, VisibleRows, dict[int, bool]]] = Cache(_ACTORS_KEPT)
+        # The last one that was read comes last. They are weighed with their index.
+        self._views: dict[str, tuple[VisibleRows, VisibleRows, dict[int, bool]]] = {}
         self._item_on_path = Growing(np.bool_)
         self._item_in_force = Growing(np.bool_)
+
+    @property
+    def weight(self) -> int:
+        return self._path.weight + sum(
+            [one.weight + other.weight for one, other, _ in [*self._views.values()]]
+        )
 
     def views(self, path: TurnPath, viewer: Viewer, now: float) -> tuple[VisibleRows, VisibleRows]:
         """Of the messages, and of the items."""
         self._move_to(path)
-        messages, items, verdicts = self._views.fetch(
-            viewer.actor, lambda: (VisibleRows(self._messages), VisibleRows(self._items), {})
+        view = self._views.pop(viewer.actor, None) or (
+            VisibleRows(self._messages),
+            VisibleRows(self._items),
+            {},
         )
+        messages, items, verdicts = self._views[viewer.actor] = view
+        if len(self._views) > _ACTORS_KEPT:
+            del self._views[next(iter(self._views))]
         fresh = _verdicts(self._messages, viewer)
         start = self._unchanged(messages) if verdicts.items() <= fresh.items() else 0
         rows = self._messages.rows[start:]
@@ -188,6 +204,6 @@ def _allowed(verdicts: dict[int, bool], rows: Array) -> Array:
     return allowed.take(rows["access"])
 
 
-@lru_cache(maxsize=1024)
+@memoised(SMALL, 1024, 4)
 def _access(text: str) -> Access:
     return to_access(json.loads(text))
