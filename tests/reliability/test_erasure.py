@@ -485,10 +485,10 @@ def erasing_within(owner, name, store, folder):
         for number in range(8):
             session.append("user", f"Lamp {number}.")
 
-        def late(*arguments):
+        def late(*arguments, **options):
             setattr(owner, name, original)
             reached.append(session.erase(secret.id))
-            return original(*arguments)
+            return original(*arguments, **options)
 
         setattr(owner, name, late)
         other.session("story").consolidate()

@@ -16,6 +16,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import punchcard
+from punchcard._script import ScriptSession
 from tests.scripts.cards import card, patch, play, printed, schema, state
 
 COUNTER = "<% incvar('n'); incvar('stat_data.turns') %><%= getvar('n') %> <%= getvar('stat_data.turns') %>"
@@ -440,3 +441,23 @@ def test_a_failure_to_bundle_still_builds_a_wheel(tmp_path, pytestconfig):
     done = subprocess.run(command, cwd=tmp_path, env=offline, capture_output=True, text=True)
     assert done.returncode == 0 and "Built without JavaScript libraries" in done.stderr, done.stderr
     assert list((tmp_path / "dist").glob("*.whl"))
+
+
+def test_hooks_run_with_no_lock_held_in_edits_deletes_and_imports(runtime, monkeypatch):
+    hook = "eventOn(Mvu.events.VARIABLE_UPDATE_ENDED, (all) => { all.stat_data.hp *= 2 })"
+    ann, text = card(initvar="hp: 1", scripts=[hook]), patch(("delta", "/hp", 1))
+    start, under_the_lock = ScriptSession.start, []
+
+    def noting(*arguments):
+        under_the_lock.append(runtime._engine.db.is_writing)
+        return start(*arguments)
+
+    monkeypatch.setattr(ScriptSession, "start", noting)
+    lines = [{"name": "Kai", "is_user": True, "mes": "Go."}, *[{"name": "Ann", "mes": text}] * 3]
+    session = runtime.import_chat("\n".join(map(json.dumps, lines)).encode(), ann)
+    assert state(session) == {"hp": 22}
+    runtime.write_once("key", b"", lambda: (session.edit(2, "Nothing.").text.encode(), None))
+    assert state(session) == {"hp": 14}
+    session.delete(session.head.parent)
+    assert state(session) == state(runtime.retell(session.id, ann)) == {"hp": 6}
+    assert len(under_the_lock) > 8 and not any(under_the_lock)

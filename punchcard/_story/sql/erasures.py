@@ -69,14 +69,18 @@ def briefly(db: Database) -> Iterator[None]:
 def remove(db: Database, tenant: str, id: str | None) -> None:
     """Take one story out of the store, or with no ``id`` all that the tenant has."""
     which = (_s.tenant == tenant, *(() if id is None else (_s.id == id,)))
-    with db.write():
-        if id is None:
-            # First, so that a new story is either stopped or already among those below.
-            db.run(_GIVE_UP.where(_c.tenant == tenant))
+
+    def take_out() -> None:
         gone = db.read(delete(sessions).where(*which).returning(_s.number, _s.uid, session_rows.ORIGINAL))
         for number, uid, original in gone:
             _leave(db, Leftover(number, tenant, uid), original)
+
+    with db.write():
+        take_out()
         if id is None:
+            # A new story is either given up here, or has just appeared.
+            db.run(_GIVE_UP.where(_c.tenant == tenant, _c.until > 0))
+            take_out()
             for table in (variables, uploads, answers):
                 db.run(delete(table).where(table.c.tenant == tenant))
             note_deletion(db)
