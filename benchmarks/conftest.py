@@ -32,6 +32,7 @@ _QUICK = Sizes(is_quick=True, rounds=1, round=32, short=200, middle=500, long=1_
 def pytest_addoption(parser):
     group = parser.getgroup("punchcard benchmarks")
     group.addoption("--quick", action="store_true", help="small sizes, and no model or browser")
+    group.addoption("--million", action="store_true", help="also fill and play a story of 1,000,000 turns")
     group.addoption("--stores", type=Path, help="keep filled stores in this folder, and reuse those in it")
     group.addoption("--results", type=Path, default=Path(".bench"), help="the folder for figures and plot")
 

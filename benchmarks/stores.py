@@ -25,12 +25,15 @@ class Stores:
 
     def filled(self, story, turns, embedder=None):
         """The store that holds this many turns of the story. Do not change it."""
-        folder = self._filled / f"{story.name}-{turns}"
+        return self.kept(f"{story.name}-{turns}", partial(_fill, story=story, turns=turns, embedder=embedder))
+
+    def kept(self, name, make):
+        folder = self._filled / name
         if not folder.exists():
             draft = folder.with_suffix(".part")
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir(parents=True)
-            _fill(draft / STORE, story, turns, embedder)
+            make(draft / STORE)
             draft.rename(folder)
         return folder / STORE
 
@@ -67,16 +70,20 @@ class Player:
         return partial(self.round, turns, **options)
 
 
-def _fill(path, story, turns, embedder):
+def fill(runtime, story, session, turns):
     """Leaves what playing would, but renders nothing and commits seldom."""
+    for done in range(0, turns, _TURNS_PER_COMMIT):
+        with internals.transaction(runtime):
+            for script in story.scripts(min(_TURNS_PER_COMMIT, turns - done)):
+                play(session, script, render=False)
+            internals.summarise(session)
+        internals.settle(runtime)
+    return session
+
+
+def _fill(path, story, turns, embedder):
     story.skip_to(0)
     with punchcard.open(path, embedder=embedder) as runtime:
-        session = story.create(runtime, id=SESSION)
-        while story.turns < turns:
-            with internals.transaction(runtime):
-                for script in story.scripts(min(_TURNS_PER_COMMIT, turns - story.turns)):
-                    play(session, script, render=False)
-                internals.summarise(session)
-            internals.settle(runtime)
+        session = fill(runtime, story, story.create(runtime, id=SESSION), turns)
         if embedder is not None:
             session.memory.reindex()

@@ -156,11 +156,11 @@ class Saga(Plain):
             "memory": {"recall": recall},
         }
 
-    def create(self, runtime, **options):
+    def create(self, runtime, book=None, **options):
         return runtime.create_session(
             [{"name": name, "description": self.system} for name in self.cast],
             user="Tobin",
-            lorebooks=[{"entries": self.book.entries()}],
+            lorebooks=[book or {"entries": self.book.entries()}],
             preset=self.preset,
             state=saga_state(self.nodes),
             seed=1,

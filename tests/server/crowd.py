@@ -17,20 +17,23 @@ STORY = {"card": CARD, "state": {"gold": 0}, "preset": {"memory": {"recall": Fal
 class Client:
     """Built on http.client, whose cost is small beside a server's on the same cores."""
 
-    def __init__(self, urls, seed=0):
+    def __init__(self, urls, seed=0, patience=120):
         self.retries = self.replays = 0
+        self._patience = patience
         self._urls, self._connections, self._random = urls, {}, random.Random(seed)
 
-    def post(self, path, body, key=None):
+    def post(self, path, body, key=None, method="POST"):
         headers = {"Content-Type": "application/json"} | ({"Idempotency-Key": key} if key else {})
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + self._patience
         while time.monotonic() < deadline:
             url = self._random.choice(self._urls)
             if url not in self._connections:
-                self._connections[url] = http.client.HTTPConnection(urlsplit(url).netloc, timeout=60)
+                self._connections[url] = http.client.HTTPConnection(
+                    urlsplit(url).netloc, timeout=self._patience / 2
+                )
             try:
                 self._connections[url].request(
-                    "POST", f"/v1/sessions{path}", json.dumps(body).encode(), headers
+                    method, f"/v1/sessions{path}", json.dumps(body).encode(), headers
                 )
                 response = self._connections[url].getresponse()
                 answer = json.loads(response.read())
