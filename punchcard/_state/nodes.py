@@ -68,6 +68,10 @@ class Node:
         """As ``children``, but a scalar with no ``$meta`` may come as its bare value, which is quicker."""
         return self.children()
 
+    def bare_members(self) -> Mapping[str, Any]:
+        """Of an object: those members that are known, with no node made, to be scalars with no ``$meta``."""
+        return {}
+
     def indexes_like(self, value: Any) -> Iterable[int]:
         """Of a list: at least the items that equal ``value``, in any letter case."""
         return self.keys()
@@ -208,12 +212,25 @@ class Merged(Node):
         ]
 
     def guarded(self) -> Iterable[Any]:
-        if self._defaults or "access" in meta_of(self.chain):
+        if self.chain and "access" in meta_of(self.chain):
             return self.keys()
         if self.is_flat_list:
             return ()
         stored = enumerate(self.value) if self.kind == "list" else self.value.items()
-        return [key for key, node in stored if isinstance(node, dict) and "access" in node.get(META, ())]
+        found = {
+            key
+            for key, node in (*self._defaults.items(), *stored)
+            if type(node) not in _SCALARS and "access" in meta_of(node)
+        }
+        return [key for key in self.keys() if key in found] if found else ()
+
+    def bare_members(self) -> Mapping[str, Any]:
+        defaults = self._defaults
+        return {
+            key: value
+            for key, value in {**defaults, **self.value}.items()
+            if type(value) in _SCALARS and (key not in defaults or type(defaults[key]) in _SCALARS)
+        }
 
     def members(self) -> Iterable[tuple[Any, Any]]:
         if self._defaults:

@@ -94,6 +94,16 @@ class _Members(_Children, Mapping[str, Any]):
             key = str(key)
         return self.child(key) if isinstance(key, str) else MISSING
 
+    def each(self) -> Iterator[object]:
+        bare, resolved = {} if self.lens.text else self.node.bare_members(), self.lens.resolved
+        for key in self.visible_keys():
+            if key not in bare:
+                yield self.child(key)
+                continue
+            if resolved is not None:
+                resolved(f"{self.path}.{key}")
+            yield bare[key]
+
     def __getitem__(self, key: str) -> Any:
         found = self.find(key)
         if found is MISSING:
@@ -211,7 +221,8 @@ def _displayed(value: Any) -> Any:
 
 
 class ObjectCard(_Card):
-    pass
+    def template_members(self) -> Iterator[object]:
+        return self.__wrapped__.each()  # type: ignore[no-any-return]
 
 
 class ListCard(_Card):

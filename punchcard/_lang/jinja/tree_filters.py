@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from jinja2 import Undefined
@@ -39,18 +40,17 @@ class _Writer:
         self.is_cut = False
         self._meter = meter
         self._nested = nested
-        self._below = _indented if nested else _below
         self._rename = rename
         self._limit = self._left = limit
 
     def write(self, value: Any, path: str) -> None:
-        description, path = None, self._rename.get(path, path)
-        if isinstance(value, Shown):
+        description, path = None, self._rename.get(path, path) if self._rename else path
+        if type(value) not in SCALARS and isinstance(value, Shown):
             description, value = value.template_description(), value.template_bare()
         if type(value) in SCALARS or not _is_container(value):
             self._left -= 1
-            text = str(value) if type(value) is int else _to_json(as_plain(value, self._meter, pairs=False))
-            self._line(path, text, description)
+            plain = value if type(value) in SCALARS else as_plain(value, self._meter, pairs=False)
+            self._line(path, str(plain) if type(value) is int else _to_json(plain), description)
         elif isinstance(value, Mapping):
             self._object(value, path, description)
         else:
@@ -63,18 +63,20 @@ class _Writer:
             self._line(path, "" if keys else "{}", description)
         # Scalars first, so that one large branch does not push out the small values after it.
         postponed: list[tuple[Any, Any]] = []
+        values = members.template_members() if isinstance(members, Shown) else iter(members.values())
+        below = self._paths_below(path, description)
         for key in keys:
             if len(postponed) >= self._left:
                 self.is_cut = True
                 break
-            member = members[key]
-            if _is_container(member) and len(keys) <= self._limit:
+            member = next(values)
+            if type(member) not in SCALARS and _is_container(member) and len(keys) <= self._limit:
                 postponed.append((key, member))
             else:
-                self.write(member, self._below(path, str(key), description))
+                self.write(member, below(str(key)))
         for key, member in postponed:
             if self._has_room():
-                self.write(member, self._below(path, str(key), description))
+                self.write(member, below(str(key)))
 
     def _list(self, items: Sequence[Any], path: str, description: str | None) -> None:
         shown = items if len(items) <= self._left else items[: max(int(self._left), 0)]
@@ -85,9 +87,15 @@ class _Writer:
             return
         if description or (path and self._nested):
             self._line(path, "", description)
+        below = self._paths_below(path, description)
         for index, item in enumerate(shown):
             if self._has_room():
-                self.write(item, self._below(path, index, description))
+                self.write(item, below(index))
+
+    def _paths_below(self, path: str, description: str | None) -> Callable[[str | int], str]:
+        if self._nested:
+            return partial(_below, " " * (len(path) - len(path.lstrip(" ")) + 2 * bool(path)), "", None)
+        return partial(_below, "", path, description)
 
     def _has_room(self) -> bool:
         self.is_cut |= self._left <= 0
@@ -108,19 +116,15 @@ def _is_container(value: Any) -> bool:
     return isinstance(value, (Mapping, Sequence)) and not isinstance(value, str)
 
 
-def _indented(path: str, key: str | int, _description: str | None) -> str:
-    return " " * (len(path) - len(path.lstrip(" ")) + 2 * bool(path)) + _below("", key, None)
-
-
-def _below(path: str, key: str | int, description: str | None) -> str:
+def _below(indent: str, path: str, description: str | None, key: str | int) -> str:
     # An update sees a described node as a pair, so digits after it would pick one half of that.
     if description is not None and str(key).isdigit():
         path += "[0]"
     if isinstance(key, int):
-        return f"{path}[{key}]"
+        return f"{indent}{path}[{key}]"
     if not (key.isidentifier() or _PLAIN_KEY.fullmatch(key)):
-        return f"{path}[{_to_json(key)}]"
-    return f"{path}.{key}" if path else key
+        return f"{indent}{path}[{_to_json(key)}]"
+    return f"{path}.{key}" if path else indent + key
 
 
 def yaml_lines(value: Any) -> Iterator[str]:

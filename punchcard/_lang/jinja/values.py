@@ -68,6 +68,10 @@ class Shown:
         """The member or item, else ``value`` and ``description`` if it is described, else ``MISSING``."""
         raise NotImplementedError
 
+    def template_members(self) -> Iterator[object]:
+        """Of an object: the member at each key, in order. None is reached until it is asked for."""
+        raise NotImplementedError
+
     def template_bare(self) -> object:
         """The plain scalar. An object or a list gives itself."""
         raise NotImplementedError
