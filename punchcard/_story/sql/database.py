@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -25,7 +26,6 @@ from sqlalchemy import (
     func,
     select,
 )
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
 from ...errors import StoreError
@@ -59,7 +59,7 @@ class Statement:
         if dialect.name not in self._compiled:
             clause = self._clause
             if not isinstance(clause, ClauseElement):
-                clause = clause(sqlite.insert if dialect.name == "sqlite" else postgresql.insert)
+                clause = clause(import_module(f"sqlalchemy.dialects.{dialect.name}").insert)
             compiled = clause.compile(dialect=dialect)
             self._compiled[dialect.name] = (str(compiled), dict(compiled.params or {}))
         return self._compiled[dialect.name]
@@ -123,6 +123,9 @@ class Database:
         try:
             if self._current.transaction is not None:
                 return list(self._transaction.connection.execute(sql, parameters).fetchall())
+            if self._pooled is not None:
+                with self._lock:
+                    return list(self._only_connection().execute(sql, parameters).fetchall())
             with self._connection(sql, parameters) as (_, cursor):
                 return list(cursor.fetchall())
         except self._failures as error:
@@ -251,15 +254,21 @@ class Database:
         """Borrow a connection and run a first statement, which must be safe to repeat."""
         if self._pooled is not None:
             with self._lock:
-                self._check_open()
-                connection: Any = self._pooled.dbapi_connection
-                if connection.in_transaction:  # Ctrl-C came between a BEGIN and its handler.
-                    connection.rollback()
+                connection = self._only_connection()
                 yield connection, connection.execute(sql, parameters)
             return
         self._check_open()
         with self._borrowed(self.engine.raw_connection, sql, parameters) as borrowed:
             yield borrowed
+
+    def _only_connection(self) -> Any:
+        """SQLite's. Hold the lock."""
+        self._check_open()
+        assert self._pooled is not None
+        connection: Any = self._pooled.dbapi_connection
+        if connection.in_transaction:  # Ctrl-C came between a BEGIN and its handler.
+            connection.rollback()
+        return connection
 
     @contextmanager
     def _borrowed(self, connect: Callable[[], Any], sql: str, parameters: Any) -> Iterator[tuple[Any, Any]]:
