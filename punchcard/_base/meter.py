@@ -39,10 +39,9 @@ class Meter:
             raise LimitError(
                 f"the {self._work} made more than {self.limits.render_bytes:,} bytes", limit="render_bytes"
             )
-        if size > _BYTES_PER_CLOCK_READ:
+        self._ticks += 1
+        if size > _BYTES_PER_CLOCK_READ or not self._ticks % _TICKS_PER_CLOCK_READ:
             self.seconds_left()
-        else:
-            self.tick()
 
     def seconds_left(self) -> float:
         """The time that remains; raises when there is none."""

@@ -145,7 +145,7 @@ class MeteredGenerator(CodeGenerator):
 
     def visit_For(self, node: nodes.For, frame: Frame) -> None:
         node.iter = _through("iterable", node.iter)
-        node.body.insert(0, nodes.ExprStmt(_through("use", nodes.Const(0)), lineno=node.lineno))
+        node.body.insert(0, nodes.ExprStmt(_through("meter.tick"), lineno=node.lineno))
         if node.test is not None:
             node.test = _through("use", node.test)
         super().visit_For(node, frame)
@@ -251,9 +251,10 @@ class MeteredGenerator(CodeGenerator):
         self.write(")")
 
 
-def _through(method: str, value: nodes.Node) -> nodes.Expr:
-    """``run.<method>(value)``, carried by a kind of node that no template can make."""
-    return nodes.Call(nodes.EnvironmentAttribute(method), [value], [], None, None, lineno=value.lineno)
+def _through(method: str, *values: nodes.Node) -> nodes.Expr:
+    """``run.<method>(*values)``, carried by a kind of node that no template can make."""
+    line = values[0].lineno if values else None
+    return nodes.Call(nodes.EnvironmentAttribute(method), list(values), [], None, None, lineno=line)
 
 
 class MeteredEnvironment(ImmutableSandboxedEnvironment):

@@ -51,6 +51,8 @@ def _jinja_filter(function: Callable[..., Any], factor: int) -> Callable[..., An
 
 
 def _indent(meter: Meter, text: str, width: Any = 4, first: bool = False, blank: bool = False) -> str:
+    if not first and text.isprintable():  # One line.
+        return text
     size = width if isinstance(width, int) else len(width := as_text(width, meter))
     reserve(_WORDS_FACTOR * len(text), meter)
     reserve((len(text.splitlines()) + 1) * size, meter)
@@ -116,7 +118,7 @@ def _text_filters(environment: Environment) -> dict[str, Callable[..., Any]]:
 def _metered(function: Filter, *, text: bool = False) -> Filter:
     def run(value: Any, /, *args: Any, **options: Any) -> Any:
         meter = ACTIVE.get().meter
-        value = as_text(charge_use(value, meter), meter) if text else charge_use(value, meter)
+        value = charge_use(as_text(value, meter) if text else value, meter)
         if options:
             options = {name: unwrap(option) for name, option in options.items()}
         return function(meter, value, *map(unwrap, args), **options)

@@ -199,10 +199,10 @@ def as_text(value: Any, meter: Meter) -> str:
     """What ``{{ value }}`` prints. An object or a list is one line of JSON; nothing prints an address."""
     if type(value) is str:
         return value
+    if isinstance(value, Exposed) and _has_text(value):
+        return str(value)
     value = unwrap(value)
     if type(value) in SCALARS or isinstance(value, (str, Undefined)):
-        return str(value)
-    if isinstance(value, Exposed) and _has_text(value):
         return str(value)
     if isinstance(value, _UNPRINTABLE):
         raise TemplateRuntimeError(f"a {type(value).__name__} cannot be printed: print one of its attributes")
