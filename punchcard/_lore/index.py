@@ -11,7 +11,7 @@ from .._assets.lorebook.model import Entry
 from .._base.cache import Cache
 from .._base.meter import Meter
 from .._lang.macros import SPACE, has_macros
-from .._lang.regex import JsRegex, parse
+from .._lang.regex import JsRegex, fold, parse
 
 _HAS_SPACE = re.compile(f"[{SPACE}]")
 _ASCII_WORD = frozenset(ascii_letters + digits + "_")
@@ -126,21 +126,37 @@ class KeyMatcher:
         """Each needle in the text, with the ways in which it occurs."""
         hits = self._hits.get(text)
         if hits is None:
-            hits = self._find(text if self.exact else text.lower(), meter)
+            hits = self._find(text, meter)
             self._hits.put(text, hits, len(text) + _CHARACTERS_PER_HIT * (len(hits) + 4))
         return hits
 
     def _find(self, text: str, meter: Meter) -> Hits:
-        if not text.isascii():
-            text = _SURROGATE.sub("\0", text)
+        text = text if self.exact else text.lower()
         found: dict[str, int] = {}
-        for offset in range(0, len(text), _PART):
-            part = text[offset : offset + _PART + _LONGEST_KEY]
+        for offset, part in _parts(text):
             for index, start, end in self._automaton.find_matches_as_indexes(part, overlapping=True):
                 meter.tick()
                 needle = self._needles[index]
                 found[needle] = found.get(needle, 0) | fit(text, offset + start, offset + end)
         return tuple(found.items())
+
+
+class LiteralMatcher(KeyMatcher):
+    """Wakes the entries whose regex keys may match, by the literals of which each needs one."""
+
+    def _find(self, text: str, meter: Meter) -> Hits:
+        found: set[str] = set()
+        for _, part in _parts(fold(text)):
+            meter.seconds_left()
+            found.update(self._automaton.find_matches_as_strings(part, overlapping=True))
+        return tuple([(needle, ANYWHERE) for needle in sorted(found)])
+
+
+def _parts(text: str) -> Iterator[tuple[int, str]]:
+    if not text.isascii():
+        text = _SURROGATE.sub("\0", text)
+    for offset in range(0, len(text), _PART):
+        yield offset, text[offset : offset + _PART + _LONGEST_KEY]
 
 
 class LoreIndex:
@@ -149,7 +165,7 @@ class LoreIndex:
     def __init__(self, entries: Sequence[Entry]) -> None:
         self.entries = entries
         self.always: list[int] = []
-        """Entries that a scan must look at although no plain key woke them."""
+        """Entries that a scan must look at although no matcher woke them."""
         self.vectorized: list[int] = []
         self.timed: dict[str, int] = {}
         self.levels: dict[int, list[int]] = {}
@@ -160,13 +176,15 @@ class LoreIndex:
         """Keys that no matcher holds: regexes, and the others with ``None``."""
         self.has_scripts = any("<%" in entry.content for entry in entries)
         self._matchers: dict[bool, list[KeyMatcher]] = {}
+        literals: list[tuple[str, int]] = []
         for slot, entry in enumerate(entries):
             if entry.delay_until_recursion:
                 self.levels.setdefault(entry.delay_until_recursion, []).append(slot)
             if entry.sticky or entry.cooldown:
                 self.timed[str(entry.uid)] = slot
             if entry.enabled:
-                self._add(slot, entry)
+                literals += [(literal, slot) for literal in self._add(slot, entry)]
+        self.literal_matcher = LiteralMatcher(literals, exact=False) if literals else None
 
     def matchers(self, case_sensitive: bool, meter: Meter) -> list[KeyMatcher]:
         """One for the keys that ignore case and one for the others, given the preset's setting."""
@@ -178,11 +196,13 @@ class LoreIndex:
             self._matchers[case_sensitive] = [matcher for matcher in both if matcher]
         return self._matchers[case_sensitive]
 
-    def _add(self, slot: int, entry: Entry) -> None:
-        primary = [self._classify(key) for key in entry.keys]
+    def _add(self, slot: int, entry: Entry) -> frozenset[str]:
+        """Gives the literals of its regex keys."""
+        patterns = [self.whole_text_keys[key] for key in entry.keys if self._classify(key)]
+        literals = [pattern.literals if pattern else frozenset() for pattern in patterns]
         for key in entry.secondary_keys:
             self._classify(key)
-        if entry.constant or any(primary) or split_decorators(entry.content)[0] == ACTIVATE:
+        if entry.constant or not all(literals) or split_decorators(entry.content)[0] == ACTIVATE:
             self.always.append(slot)
         if entry.vectorized:
             self.vectorized.append(slot)
@@ -191,6 +211,7 @@ class LoreIndex:
         for flag, field in SOURCES.items():
             if getattr(entry, flag):
                 self.sources.setdefault(field, []).append(slot)
+        return frozenset[str]().union(*literals)
 
     def _classify(self, key: str) -> bool:
         """Whether the key has to see the whole text."""

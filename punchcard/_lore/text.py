@@ -1,6 +1,6 @@
 """The text that a scan looks at, and the keys found in it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -54,6 +54,8 @@ class ScanText:
                 self._matchers.append(
                     (book_number, matcher, self._seen.setdefault((index, matcher.exact), {}))
                 )
+            if index.literal_matcher:
+                self._matchers.append((book_number, index.literal_matcher, {}))
         self.depth = settings.depth
         self.with_lore = True
         """Whether the contents from earlier passes count."""
@@ -88,9 +90,8 @@ class ScanText:
     def find(self, key: str, item: ScanEntry) -> Found | None:
         if key in item.index.whole_text_keys:
             return self._find_in_whole_text(key, item)
-        for source in self._sources_of(key, item):
-            return Found(key, source)
-        return None
+        sources = self._sources_of(key, item)
+        return Found(key, sources[0]) if sources else None
 
     def has_as_written(self, key: str, item: ScanEntry) -> bool:
         """Group scoring neither expands nor trims a key."""
@@ -136,15 +137,14 @@ class ScanText:
                 found.append(read)
         return found
 
-    def _sources_of(self, key: str, item: ScanEntry) -> Iterator[Source]:
+    def _sources_of(self, key: str, item: ScanEntry) -> list[Source]:
         exact = self._is_exact(item)
         seen = self._seen.get((item.index, exact))
         occurrences = seen and seen.get(needle_of(key, exact))
-        if occurrences and (depth := self._depth_of(item)):
-            way = self._way(item)
-            for source, ways in occurrences:
-                if ways & way and self._is_in_view(source, item, depth):
-                    yield source
+        if not (occurrences and (depth := self._depth_of(item))):
+            return []
+        way = self._way(item)
+        return [at for at, ways in occurrences if ways & way and self._is_in_view(at, item, depth)]
 
     def _read_messages(self, depth: int) -> None:
         wanted = max(0, min(depth, MAX_SCAN_DEPTH) - len(self._messages))

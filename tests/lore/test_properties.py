@@ -10,6 +10,19 @@ from tests.lore.stories import active, play, recorded, story
 
 CASES = st.integers(0, 2**32).map(lambda seed: mix(Random(seed)))
 AWKWARD = st.text("abAB_ -.éÉİΣς灯\n\x01\0\ud800😀", max_size=4)
+LETTERS = "abisSſkKİıΣσςßẞǅ灯 "
+PATTERNS = st.recursive(
+    st.text(LETTERS, min_size=1, max_size=3) | st.sampled_from([".", r"\n", r"\x01", r"\x61", "[ab]", r"\b", "😀"]),
+    lambda inner: st.builds(
+        str.format,
+        st.sampled_from(
+            ["{}{}", "{}|{}", "({}|){}", "(?:{})?{}", "({})+{}", "{}({}){{0,2}}", "(?!{}){}", "(?<={}){}"]
+        ),
+        inner,
+        inner,
+    ),
+    max_leaves=4,
+)
 
 
 def uids(prompt):
@@ -53,6 +66,23 @@ def test_a_key_is_found_exactly_where_a_plain_search_finds_it(runtime, keys, pie
     }
     session = story(runtime, [{"keys": [key]} for key in keys], said, lore=settings)
     assert uids(session.render()) == [uid for uid, key in enumerate(keys) if occurs(key)]
+
+
+@given(
+    keys=st.lists(st.tuples(PATTERNS, st.sampled_from(["", "i", "iu"])), min_size=10, max_size=30),
+    said=st.lists(st.text(LETTERS + "AI😀\ud800", min_size=6, max_size=16), min_size=2, max_size=2),
+    padding=st.sampled_from([0, 2_040]),
+)
+def test_a_regex_key_is_found_exactly_where_running_it_finds_it(runtime, keys, said, padding):
+    said = ["x" + "\u2028" * padding + f"{text}!" for text in said]
+    settings = {"include_names": False, "recursive": False}
+
+    def found(form):
+        entries = [{"keys": [form.format(*key)]} for key in keys]
+        return uids(story(runtime, entries, *said, lore=settings).render())
+
+    # The second form has a branch with no literal, which never matches, so it is run in every scan.
+    assert found("/{}/{}") == found("/{}|[]/{}")
 
 
 @given(CASES, st.lists(st.sampled_from(WORDS), min_size=1, max_size=3))

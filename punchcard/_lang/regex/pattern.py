@@ -8,7 +8,7 @@ import regex
 
 from ..._base.meter import Meter
 from ...errors import AssetError, LimitError
-from .translate import Translator, join_pairs, split_pairs
+from .translate import Translator, fold, join_pairs, split_pairs
 
 MAX_LENGTH = 20_000
 _FLAGS = frozenset("dgimsuvy")
@@ -51,10 +51,13 @@ class JsRegex:
         translator = Translator(source if unicode else split_pairs(source), flags)
         options = regex.V0 | regex.UNICODE | (regex.IGNORECASE if "i" in flags else 0)
         try:
-            compiled = regex.compile(translator.translate(), options, cache_pattern=False)
+            whole = translator.translate()
+            compiled = regex.compile(whole.text, options, cache_pattern=False)
         except (regex.error, RecursionError) as error:
             raise AssetError(f"invalid regular expression: {getattr(error, 'msg', error)}") from None
         self.source, self.flags = source, flags
+        # If there are any, it matches only in a text whose ``fold`` holds one.
+        self.literals = frozenset(map(fold, whole.literals))
         self._find = compiled.match if "y" in flags else compiled.search
         self._names = translator.names
         self._counts_units = not unicode and translator.can_match_half_a_pair

@@ -1,7 +1,10 @@
 """Rewrites a JavaScript pattern so that the ``regex`` package gives it the same meaning."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
+from itertools import chain, groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from ...errors import AssetError
@@ -36,6 +39,8 @@ MAX_UNROLLED = 50_000
 _MAX_COUNT = 2**31 - 1
 # A run of literals costs it cubic time, past any deadline. This always-true test ends one.
 _LONGEST_RUN, _END_OF_RUN = 64, "(?!(?!))"
+
+_LONGEST_LITERAL = 32
 
 _NOT_A_LINE_END = r"[^\n\r\u2028\u2029]"
 _QUANTIFIER = re.compile(r"(?:([*+?])|\{([0-9]+)(,([0-9]*))?\})(\??)")
@@ -181,10 +186,29 @@ class CharacterReader:
         return atom if isinstance(atom, str) else self.character(atom)
 
 
+def fold(text: str) -> str:
+    """Makes equal whatever any flag lets match. It ignores context, so a part of a text stays a part."""
+    return text.lower() if text.isascii() else text.upper().casefold().replace("\u0307", "")
+
+
 class Piece(NamedTuple):
     text: str
     size: int = 1
     repeatable: bool = True
+    # Every match holds one of these. With none, nothing is known.
+    literals: tuple[str, ...] = ()
+    is_character: bool = False
+
+
+def _best_literals(sequence: list[Piece]) -> tuple[str, ...]:
+    """Of the runs of characters and the groups, the one whose shortest literal is longest."""
+    choices: list[tuple[str, ...]] = []
+    for is_run, pieces in groupby(sequence, attrgetter("is_character")):
+        if is_run:
+            choices.append(("".join([piece.literals[0] for piece in pieces])[:_LONGEST_LITERAL],))
+        else:
+            choices += [piece.literals for piece in pieces if piece.literals]
+    return max(choices, key=lambda literals: min(map(len, literals)), default=())
 
 
 class Translator(CharacterReader):
@@ -201,24 +225,31 @@ class Translator(CharacterReader):
         self._pieces = 0
         self._open: list[int] = []
 
-    def translate(self) -> str:
+    def translate(self) -> Piece:
         piece = self._alternatives(0)
         if self.at < len(self.source):
             raise self.fail("a ) that closes nothing")
-        return piece.text
+        return piece
 
     def _alternatives(self, depth: int) -> Piece:
         if depth > MAX_DEPTH:
             raise self.fail(f"more than {MAX_DEPTH} levels of groups")
         texts, size = [], 1
+        branches: list[list[Piece]] = [[]]
         while self.at < len(self.source) and self.source[self.at] != ")":
-            piece = Piece("|") if self.take("|") else self._repeated(self._atom(depth))
+            if self.take("|"):
+                piece = Piece("|")
+                branches.append([])
+            else:
+                piece = self._repeated(self._atom(depth))
+                branches[-1].append(piece)
             self._pieces += 1
             texts.append(piece.text if self._pieces % _LONGEST_RUN else piece.text + _END_OF_RUN)
             size += piece.size
             if size > MAX_UNROLLED:
                 raise self.fail(f"more than {MAX_UNROLLED:,} parts, with its repeats multiplied out,")
-        return Piece("".join(texts), size)
+        literals = list(map(_best_literals, branches))
+        return Piece("".join(texts), size, literals=tuple(chain(*literals)) if all(literals) else ())
 
     def _repeated(self, piece: Piece) -> Piece:
         found = self.match(_QUANTIFIER)
@@ -230,7 +261,8 @@ class Translator(CharacterReader):
         if most is not None and least > most:
             raise self.fail("counts out of order")
         upper = "" if most in (None, _MAX_COUNT) else most
-        return Piece(f"(?:{piece.text}){{{least},{upper}}}{found[5]}", piece.size * (least + 1))
+        text = f"(?:{piece.text}){{{least},{upper}}}{found[5]}"
+        return Piece(text, piece.size * (least + 1), literals=piece.literals if least else ())
 
     def _atom(self, depth: int) -> Piece:
         if _QUANTIFIER.match(self.source, self.at):
@@ -252,12 +284,20 @@ class Translator(CharacterReader):
             return Piece(f"(?!{_NOT_A_LINE_END})" if "m" in self._flags else r"\Z", repeatable=False)
         if self.unicode and char in "]{}":
             raise self.fail(f"a lone {char}")
-        return Piece(self.character(ord(char)))
+        return self._single(ord(char))
+
+    def _single(self, code: int) -> Piece:
+        """A literal has no line break, and no letter that ``regex``, with its later Unicode, folds otherwise."""
+        char = chr(code)
+        is_cased = char.lower() != char.upper() and len(fold(char)) == 1
+        if " " <= char <= "~" or is_cased or unicodedata.category(char) == "Lo":
+            return Piece(self.character(code), literals=(char,), is_character=True)
+        return Piece(self.character(code))
 
     def _group(self, depth: int) -> Piece:
         outer_flags, outer_open, repeatable = self._flags, self._open, True
-        if found := self.match(_LOOK):
-            opening, repeatable = "(" + found[0], "<" not in found[0] and not self.unicode
+        if look := self.match(_LOOK):
+            opening, repeatable = "(" + look[0], "<" not in look[0] and not self.unicode
         elif found := self.match(_MODIFIERS):
             self._flags = (outer_flags | set(found[1])) - set(found[2] or "")
             changed = "i" in self._flags ^ outer_flags
@@ -270,7 +310,7 @@ class Translator(CharacterReader):
         body = self._alternatives(depth)
         self.next("an unclosed (")
         self._flags, self._open = outer_flags, outer_open
-        return Piece(f"{opening}{body.text})", body.size, repeatable)
+        return Piece(f"{opening}{body.text})", body.size, repeatable, () if look else body.literals)
 
     def _escaped(self) -> Piece:
         for edge in "bB":
@@ -286,7 +326,7 @@ class Translator(CharacterReader):
                 raise self.fail("a reference to no group")
             return self._reference(self.names[found[1]])
         atom = self.escape(in_class=False)
-        return Piece(atom if isinstance(atom, str) else self.character(atom))
+        return Piece(atom) if isinstance(atom, str) else self._single(atom)
 
     def _reference(self, numbers: list[int]) -> Piece:
         """In JavaScript a group that took no part in the match, or is still open, stands for no text."""
