@@ -1,13 +1,14 @@
 """Building a prompt, against other builders. The figures at each length also make the plot."""
 
 from functools import partial
+from itertools import takewhile
 
 import pytest
 
 import punchcard
 
 from . import internals
-from .peers.eager import Eager
+from .peers.floor import Floor
 from .peers.process import Process
 from .timing import alternate, timed
 from .workloads import BUDGET, Plain, Saga, prose, saga_state
@@ -70,17 +71,17 @@ def test_plain_against_prompt_poet(against_poet, report):
 
 
 def test_plain_against_prompt_poet_tokenizing_afresh(against_poet, report):
-    report.speedup("  when it tokenizes afresh", *against_poet(500, remember=False), at_least=15)
+    report.speedup("  when it tokenizes afresh", *against_poet(500, remember=False), at_least=35)
 
 
 def test_plain_against_prompt_poet_with_gpt2(full, against_poet, report):
     series = against_poet(500, remember=False, tokenizer=GPT2)
-    report.speedup("  afresh, with GPT-2's tokenizer", *series, at_least=15)
+    report.speedup("  afresh, with GPT-2's tokenizer", *series, at_least=35)
 
 
 def test_plain_against_prompt_poet_with_a_full_window(against_poet, report):
     series = against_poet(500, remember=False, story=Plain(step=1))
-    report.speedup("  afresh, with o200k and step=1", *series, at_least=15)
+    report.speedup("  afresh, with o200k and step=1", *series, at_least=35)
 
 
 @pytest.mark.parametrize("length", ["short", "middle", "long"])
@@ -98,9 +99,9 @@ def test_plain_curve_of_prompt_poet_given_everything(against_poet, report, sizes
     report.point(PLAIN, "prompt-poet, given all", 2 * turns, poet)
 
 
-def eager_at(player):
+def floor_at(player):
     story = player.story
-    eager = Eager(
+    floor = Floor(
         instructions=punchcard.load_preset("roleplay").options["instructions"],
         char=story.cast[0],
         user="Tobin",
@@ -112,36 +113,32 @@ def eager_at(player):
         count=internals.count_tokens(player.runtime),
     )
     for turn in player.session.history():
-        eager.append(turn.role, turn.text)
-    return eager
+        floor.append(turn.role, turn.text)
+    return floor
 
 
-def eager_round(eager, player):
-    """The last steps of a round include a swipe, as one in ten of ours does."""
-    for script in player.scripts[:-10]:
-        eager.append("user", script.said)
-        eager.append("assistant", script.replies[-1])
-    expected, prompts = player.prompts[-10:], []
-    summaries = [[each for each in prompt[2:3] if each["role"] == "system"] for prompt in expected]
-    turns = zip(player.scripts[-10:], summaries, strict=True)
-    times = timed(lambda turn: eager.play(*turn), turns, results=prompts)
-    assert prompts == expected
+def floor_round(floor, player):
+    """The turns that we have just played."""
+    remembered = [list(takewhile(lambda each: each["role"] == "system", each[2:])) for each in player.prompts]
+    prompts = []
+    times = timed(lambda turn: floor.play(*turn), zip(player.scripts, remembered, strict=True), results=prompts)
+    assert prompts == player.prompts
     return times
 
 
 @pytest.mark.parametrize("length", ["short", "middle", "long"])
-def test_saga_against_eager_jinja(benchmark, stores, sizes, report, length):
+def test_saga_against_the_floor(benchmark, stores, sizes, report, length):
     turns = getattr(sizes, length)
     player = stores.player(Saga(), turns)
-    theirs = partial(eager_round, eager_at(player), player)
+    theirs = partial(floor_round, floor_at(player), player)
     rounds = sizes.rounds if length == "short" else min(sizes.rounds, 5)
-    ours, eager = alternate(
+    ours, floor = alternate(
         benchmark,
         player.side(sizes.round, form=lambda prompt: prompt.messages),
         lambda: theirs,
         rounds=rounds,
     )
     report.point(SAGA, "Punchcard", 2 * turns, ours)
-    report.point(SAGA, "eager Jinja2", 2 * turns, eager)
+    report.point(SAGA, "the floor: plain Jinja2", 2 * turns, floor)
     if length == "short":
-        report.speedup(f"Saga, one turn at {turns:,}, against eager Jinja2", ours, eager, at_least=8)
+        report.growth(f"Saga, one turn at {turns:,}, against the floor", ours, floor, at_most=2)

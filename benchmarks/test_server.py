@@ -14,8 +14,8 @@ import punchcard
 from punchcard.server.proxy.matching import Matcher
 from punchcard.server.proxy.messages import read_messages
 from tests.postgres import Postgres
-from tests.server.crowd import STORY, Crowd, texts
-from tests.server.serving import serve_command
+from tests.server.crowd import Crowd, texts
+from tests.server.serving import CARD, serve_command
 from tests.server.test_cluster import play_through_failures
 
 from . import internals
@@ -23,6 +23,9 @@ from .timing import alternate, timed
 from .workloads import Plain
 
 CLIENTS, SESSIONS = 50, 200
+# The default settings. These stories fit in the window, so only the memory gives recall a reason to search.
+STORY = {"card": CARD, "state": {"gold": 0}}
+MEMORY = "The sacks are kept in the loft."
 
 
 class Run(NamedTuple):
@@ -40,8 +43,10 @@ def cpu_of(*servers):
 
 def library_alone(store, clients, turns):
     """The same turns from threads of one process."""
-    with punchcard.open(store, embedder=None) as runtime:
+    with punchcard.open(store) as runtime:
         sessions = [runtime.create_session(**STORY) for _ in range(SESSIONS)]
+        for session in sessions:
+            session.memory.add(MEMORY)
 
         def play(first, count):
             seconds, own = [], sessions[first::clients]
@@ -63,15 +68,15 @@ def library_alone(store, clients, turns):
 
 def over_http(store, clients, turns):
     options = ("--store", store)
-    with (
-        serve_command(*options) as one,
-        serve_command(*options) as other,
-        Crowd([one.url, other.url], clients=clients, sessions=SESSIONS) as crowd,
-    ):
-        crowd.wait_for(SESSIONS)
-        cpu, warm, started = cpu_of(one, other), len(crowd.seconds), time.perf_counter()
-        crowd.wait_for(turns)
-        return Run(crowd.seconds[warm:], time.perf_counter() - started, cpu_of(one, other) - cpu)
+    with serve_command(*options, embeds=True) as one, serve_command(*options, embeds=True) as other:
+        crowd = Crowd([one.url, other.url], clients=clients, sessions=SESSIONS, story=STORY)
+        for id in crowd.acknowledged:
+            crowd.clients[0].post(f"/{id}/memories", {"content": MEMORY})
+        with crowd:
+            crowd.wait_for(SESSIONS)
+            cpu, warm, started = cpu_of(one, other), len(crowd.seconds), time.perf_counter()
+            crowd.wait_for(turns)
+            return Run(crowd.seconds[warm:], time.perf_counter() - started, cpu_of(one, other) - cpu)
 
 
 def p99(seconds):

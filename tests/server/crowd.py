@@ -56,7 +56,7 @@ def texts(id, number):
 class Crowd:
     """A turn is a message, a render and a reply. ``urls`` may be changed while it plays."""
 
-    def __init__(self, urls, *, clients, sessions):
+    def __init__(self, urls, *, clients, sessions, story=STORY):
         self.urls = urls
         self.acknowledged = {f"story-{number}": [] for number in range(sessions)}
         self.seconds = []
@@ -65,7 +65,7 @@ class Crowd:
         self._pool = ThreadPoolExecutor(clients)
         with closing(Client(urls)) as client:
             for id in self.acknowledged:
-                client.post("", {**STORY, "id": id}, key=id)
+                client.post("", {**story, "id": id}, key=id)
 
     def __enter__(self):
         ids, count = list(self.acknowledged), len(self.clients)

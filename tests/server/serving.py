@@ -44,9 +44,10 @@ def serving(runtime, **settings):
 
 
 @contextmanager
-def serve_command(*arguments, log=subprocess.DEVNULL, **options):
+def serve_command(*arguments, log=subprocess.DEVNULL, embeds=False, **options):
     """Gives the process of ``punchcard serve``, with its ``url``."""
-    command = [sys.executable, "-m", "punchcard", "serve", "--port", "0", "--embedder", "none"]
+    command = [sys.executable, "-m", "punchcard", "serve", "--port", "0"]
+    command += [] if embeds else ["--embedder", "none"]
     with subprocess.Popen(
         [*command, *map(str, arguments)], stdout=subprocess.PIPE, stderr=log, text=True, **options
     ) as process:

@@ -1,21 +1,22 @@
-"""Saga's prompt from stock Jinja2, built the direct way: copy and merge the state, test every key, count
-every token.
+"""The floor: Saga's prompt from plain Jinja2, with a dict index of the keys and remembered token counts.
 
-It does less than Punchcard. It stores nothing, has no sandbox, access rules or macros, and is handed the
-summaries that Punchcard has to write.
+It does less than Punchcard. It stores nothing, has no sandbox, access rules, macros or trace, and is
+handed the facts and summaries that Punchcard has to write.
 """
 
 import re
-from copy import deepcopy
-from functools import reduce
-from operator import getitem
+from collections import defaultdict
+from functools import cache
 
 from jinja2 import Environment
 
 _FRAME_TOKENS = 4
 _FRAME_BYTES = 16
 _SCAN_DEPTH = 4
-_SUMMARY_SHARE = 0.08
+# The history leaves these free: for the summaries, and for a sheet that is full of quotes.
+_RESERVED_SHARES = (0.08, 0.1)
+_WORD = re.compile(r"\w+")
+_LINE_START = re.compile(r"(?<=\n)(?=[^\s/])")
 _UPDATES = re.compile(r"<UpdateVariable>.*?</UpdateVariable>", re.DOTALL)
 _ADD = re.compile(r"_\.add\('([^']+)', (-?\d+)\)")
 
@@ -37,12 +38,16 @@ _STATE = _environment.from_string("""\
 {% endfor %}""")
 
 
-class Eager:
+class Floor:
     def __init__(self, *, instructions, char, user, description, entries, state, shown, budget, count):
         self._instructions = _environment.from_string(instructions)
         self._names = {"char": char, "user": user, "description": description}
-        self._entries = [{**entry, "key": [key.lower() for key in entry["key"]]} for entry in entries]
-        self._state, self._shown, self._budget, self._count = state, shown, budget, count
+        self._entries = {entry["uid"]: entry for entry in entries}
+        self._index = defaultdict(list)
+        for entry in entries:
+            for key in entry["key"]:
+                self._index[key.lower()].append(entry["uid"])
+        self._state, self._shown, self._budget, self._count = state, shown, budget, cache(count)
         self._history = []
         # The size of the story up to and with each message.
         self._sizes = []
@@ -56,30 +61,38 @@ class Eager:
         self._sizes.pop()
         self._update(self._history.pop()["content"], -1)
 
-    def play(self, script, summaries):
+    def play(self, script, remembered):
         self.append("user", script.said)
-        messages = self.render(summaries)
+        messages = self.render(remembered)
         for index, reply in enumerate(script.replies):
             if index:
                 self.swipe()
             self.append("assistant", reply)
         return messages
 
-    def render(self, summaries):
-        members = reduce(getitem, self._shown.split("."), _merged(deepcopy(self._state), {}))
+    def render(self, remembered):
+        town, defaults = self._node(self._shown.split("."))
+        members = {name: {**defaults, **member} for name, member in town.items() if name != "$meta"}
         opening = [self._instructions.render(self._names), _CARD.render(self._names)]
         closing = [_LORE.render(entries=self._scan()), _STATE.render(members=members, path=self._shown)]
         opening, closing = ([_system(text) for text in texts] for texts in (opening, closing))
-        room = self._budget - int(self._budget * _SUMMARY_SHARE) - sum(map(self._tokens, opening + closing))
-        return opening + summaries + self._history[self._window(room) :] + closing
+        room = self._budget - sum(int(self._budget * share) for share in _RESERVED_SHARES)
+        for message in opening + closing:
+            room -= sum(map(self._count, _LINE_START.split(message["content"]))) + _FRAME_TOKENS
+        return opening + remembered + self._history[self._window(room) :] + closing
+
+    def _node(self, keys):
+        """With the templates of the groups down to it."""
+        node, defaults = self._state, {}
+        for key in keys:
+            node = node[key]
+            defaults.update(node.get("$meta", {}).get("template", {}))
+        return node, defaults
 
     def _update(self, text, sign):
         for path, amount in _ADD.findall(text):
             *parents, key = path.split(".")
-            node, defaults = self._state, {}
-            for parent in parents:
-                node = node[parent]
-                defaults.update(node.get("$meta", {}).get("template", {}))
+            node, defaults = self._node(parents)
             old, change = node.get(key, defaults.get(key)), sign * int(amount)
             node[key] = [old[0] + change, old[1]] if isinstance(old, list) else old + change
 
@@ -88,10 +101,10 @@ class Eager:
         text = "\n".join(_UPDATES.sub("", message["content"]) for message in self._history[-_SCAN_DEPTH:])
         active = {}
         while text:
-            text = text.lower()
-            found = [entry for entry in self._entries if entry["uid"] not in active and _matches(entry, text)]
-            active.update((entry["uid"], entry) for entry in found)
-            text = "\n".join(entry["content"] for entry in found)
+            keys = self._index.keys() & set(_WORD.findall(text.lower()))
+            found = sorted({uid for key in keys for uid in self._index[key]} - active.keys())
+            active.update((uid, self._entries[uid]) for uid in found)
+            text = "\n".join(active[uid]["content"] for uid in found)
         return sorted(active.values(), key=lambda entry: -entry["order"])[::-1]
 
     def _window(self, room):
@@ -116,19 +129,3 @@ class Eager:
 
 def _system(text):
     return {"role": "system", "content": text.strip()}
-
-
-def _matches(entry, text):
-    for key in entry["key"]:  # noqa: SIM110  A generator would slow the peer's hottest loop.
-        if key in text and re.search(rf"\b{re.escape(key)}\b", text):
-            return True
-    return False
-
-
-def _merged(node, defaults):
-    """Give each member the templates of the groups above it."""
-    meta = node.pop("$meta", None)
-    if meta is None and defaults:
-        return {**defaults, **node}
-    defaults = {**defaults, **(meta or {}).get("template", {})}
-    return {key: _merged(child, defaults) for key, child in node.items()}
