@@ -185,7 +185,7 @@ class FactsView(_LazyList):
     @cached_property
     def _sheet(self) -> Sheet:
         inputs, view = self._inputs, self._inputs.view
-        position = view.timeline.position()
+        position = self._log.position or view.timeline.position()
         return Sheet(inputs.sources.rankings, view.path, position, view.viewer, view.setup, inputs.now)
 
     def _fitted(self, start: float) -> _Fitted:

@@ -19,6 +19,7 @@ from .._memory.consolidate import Summaries
 from .._memory.ranking import Rankings
 from .._script import ScriptEngine
 from .._story import Viewpoint
+from .._story.sql.sessions import Position
 from ..limits import Limits
 from .budget import TokenCounter, Transcript
 
@@ -137,6 +138,8 @@ class Log:
     unknown_macros: dict[str, None] = field(default_factory=dict)
     context: Context | None = None
     sheet: OnSheet = field(default_factory=OnSheet)
+    # As the render found it. Punchcards that are read later have none, so that they notice an erasure.
+    position: Position | None = None
 
     def resolve(self, path: str) -> None:
         self.resolved[path] = None

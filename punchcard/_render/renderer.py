@@ -99,6 +99,7 @@ class Renderer:
             if done.window_start not in (None, fitted.window.start):
                 done, fitted = self._run(done.inputs, fitted.window.start)
             done.window_start = fitted.window.start
+            done.log.position = None
             return _freeze(done, fitted)
 
     def render_text(self, inputs: Inputs, source: str, given: Mapping[str, object]) -> str:
@@ -156,6 +157,7 @@ class Renderer:
 
     def _run(self, inputs: Inputs, window_start: int | None) -> tuple[Pass, Fit]:
         run, preset = Pass(inputs, window_start), inputs.preset
+        run.log.position = inputs.view.timeline.last_position
         self._sandbox(preset).render(main_template(preset), run, inputs.allowance.meter(), run.log.parts)
         return run, run.fit(run.log.parts, floor=run.window_start or 0)
 

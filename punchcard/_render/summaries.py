@@ -10,6 +10,7 @@ from .._lang.jinja import Exposed
 from .._memory import repository
 from .._memory.consolidate import Line, lines_of
 from .._memory.ranking import Ranking
+from .._story.sql.sessions import Position
 from .facts import dated
 from .inputs import Inputs, Log
 from .memory import WindowStart, _LazyList
@@ -69,8 +70,9 @@ class SummariesView(_LazyList):
         # Reading the store is no part of the template's time.
         with inputs.allowance.metered() as meter, meter.paused():
             window = view.path.id_at(start) if start <= view.path.head.depth else view.path.head.id + 1
-            layers = list(self._layers(start, window))
-            entries = Ranking(inputs.sources.rankings, view.path, view.timeline.position(), view.viewer)
+            position = self._log.position or view.timeline.position()
+            layers = list(self._layers(position, start, window))
+            entries = Ranking(inputs.sources.rankings, view.path, position, view.viewer)
             key = ("summaries", view.timeline.number, view.actor, window, inputs.counter.number, self._room)
             stamp = (layers, entries.version, self._log.sheet.ids)
             kept = inputs.sources.sheets.get(key)
@@ -83,10 +85,10 @@ class SummariesView(_LazyList):
             inputs.sources.sheets.put(key, _Kept(stamp, summaries), size + 1024)
         return summaries
 
-    def _layers(self, start: int, window: int) -> Iterator[_Layer]:
+    def _layers(self, position: Position, start: int, window: int) -> Iterator[_Layer]:
         inputs, view, settings = self._inputs, self._inputs.view, self._inputs.preset.memory
         summaries = inputs.sources.summaries
-        layers, reached = summaries.before(view.path, start, 2 * settings.buffer)
+        layers, reached = summaries.before(view.path, position, start, 2 * settings.buffer)
         for level, memory in layers:
             if view.viewer.sees(memory.access) and memory.is_current(inputs.now):
                 self.accesses.add(memory.access)

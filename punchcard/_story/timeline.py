@@ -205,6 +205,11 @@ class Timeline:
         self._last.position = position
         return position
 
+    @property
+    def last_position(self) -> Position:
+        """As this thread read it last, which is at the start of the call."""
+        return getattr(self._last, "position", None) or self.position()
+
     def successor(self) -> "Timeline | None":
         """The story as it is now, if an erasure has replaced this timeline."""
         if (row := self._newer_row()) is None:
@@ -283,7 +288,7 @@ class Timeline:
         return self.setup_of(self.snapshot(record))
 
     def setup_of(self, snapshot: Snapshot) -> Setup:
-        everywhere = (getattr(self._last, "position", None) or self.position()).everywhere
+        everywhere = self.last_position.everywhere
         kept = self.store.setups.get(self.number)
         if kept is None or kept[0] is not snapshot.config or kept[1] != everywhere:
             kept = (snapshot.config, everywhere, self._setup(snapshot.config, everywhere))

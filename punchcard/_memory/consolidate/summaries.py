@@ -102,12 +102,12 @@ class Summaries:
         self._reads: Cache[tuple[int, int], _Read] = Cache(256)
         self._waiting: Cache[object, list[tuple[Line, Access]]] = Cache(256)
 
-    def before(self, path: TurnPath, window: int, reach: int) -> tuple[Layers, int]:
+    def before(self, path: TurnPath, position: Position, window: int, reach: int) -> tuple[Layers, int]:
         """Unfiltered, oldest first, and the depth that they reach.
 
         The scene that the window cuts counts if it ends within ``reach``.
         """
-        key, position = (path.timeline.number, window), path.timeline.position()
+        key = (path.timeline.number, window)
         read = self._reads.get(key)
         if read is None or not read.holds_on(path, position):
             progress = _progress_through(path, window - 1, reach)
