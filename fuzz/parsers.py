@@ -34,7 +34,7 @@ from punchcard._lang.reply.literals import read_argument
 from punchcard._lang.reply.patch_block import Unreadable
 from punchcard._lang.reply.reader import read_block
 from punchcard._lang.story_string import fill_story_string
-from punchcard._render.prompt import read_receipt, to_receipt
+from punchcard._render.prompt import Receipt, read_receipt
 from punchcard._state import tree
 
 # Low, so that an input that runs into a limit costs little.
@@ -222,7 +222,7 @@ def receipt(data: bytes) -> None:
     effects = read_receipt(sound, key)
     with suppress(ConflictError):
         assert read_receipt(text, key) == effects
-    assert _same(read_receipt(to_receipt(replace(effects, actor=text), key), key).actor, text)
+    assert _same(read_receipt(Receipt(replace(effects, actor=text), key).signed, key).actor, text)
 
 
 @_harness

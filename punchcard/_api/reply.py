@@ -14,6 +14,7 @@ from .._base.message import Message
 from .._lang.reply import Pair, ParsedReply
 from .._llm import ModelClient
 from .._render import Effects, Prompt, read_receipt
+from .._render.prompt import sent_prefill
 from .._story import Record, Timeline, Viewpoint
 from .._story.record import Turn, to_turn
 from .._story.timeline import following
@@ -229,8 +230,7 @@ class Reply:
         start, options = self._start, self._options
         continued = start.old if options.mode == "continue" else None
         prefill = options.render.get("prefill") or ""
-        last = start.prompt.to_openai()["messages"][-1]
-        sent = last["content"] if last["role"] == "assistant" else ""
+        sent = sent_prefill(start.prompt)
         is_authors = not continued and not (prefill and options.keep_prefill)
         return Incoming(
             start.speaker if continued is None or continued.step.greeting is None else "",

@@ -165,7 +165,7 @@ def _alternate(
     prefill: list[Message] = []
     while conversation.has_prefill and messages and (not prefill or _is_continued(conversation, prefill)):
         prefill.insert(0, messages.pop())
-    top = sum(message.role == "system" for message in messages)
+    top = _count_system(messages)
     gaps = {}
     if top == len(messages) or messages[top].role != "user":
         gaps[top] = BEGIN
@@ -183,6 +183,11 @@ def _alternate(
     if prefill:
         turns.append([Message("assistant", "".join(message.text for message in prefill).rstrip())])
     return turns, added
+
+
+def _count_system(messages: list[Message]) -> int:
+    """After ``with_two_roles``, which leaves them only at the top."""
+    return next((index for index, message in enumerate(messages) if message.role != "system"), len(messages))
 
 
 def _is_continued(conversation: Conversation, prefill: list[Message]) -> bool:
@@ -217,8 +222,8 @@ def _before_open_calls(lines: list[Line]) -> list[Line]:
 
 def _named(conversation: Conversation, lines: list[Line], may_add: bool) -> tuple[list[Message], int]:
     """Few models read a ``name`` field, and in a joined turn it must stay clear who says what."""
-    messages, added, before = [], 0, None
-    for message, *_ in lines:
+    messages, added, before = [line.message for line in lines], 0, None
+    for index, message in enumerate(messages):
         name = conversation.name_of(message) if may_add and message.name else message.name
         if (
             may_add
@@ -229,16 +234,16 @@ def _named(conversation: Conversation, lines: list[Line], may_add: bool) -> tupl
         ):
             name = message.speaker if before.speaker not in ("", message.speaker) else None
         if name and message.text and not message.text.startswith(f"{name}: "):
-            message = replace(message, text=f"{name}: {message.text}")
+            messages[index] = replace(message, text=f"{name}: {message.text}")
             added += conversation.cost(f"{name}: ")
-        messages.append(before := message)
+        before = message
     return messages, added
 
 
 def _mark_cached(messages: list[Message], lines: list[Line], mode: str) -> None:
     """At the ends of the system text and of the history, but not past any text that moves with the chat."""
     labels = [line.label for line in takewhile(lambda line: not line.moves, lines)]
-    top = min(sum(message.role == "system" for message in messages), len(labels))
+    top = min(_count_system(messages), len(labels))
     end = labels.index(HISTORY) if HISTORY in labels else 0
     while end < len(labels) and labels[end] == HISTORY:
         end += 1
@@ -251,12 +256,12 @@ def _mark_cached(messages: list[Message], lines: list[Line], mode: str) -> None:
 
 def with_two_roles(messages: Sequence[Message], *, system: bool) -> list[Message]:
     """Instructions become the user's, but with ``system`` not those at the top."""
-    recast = []
-    for message in messages:
-        is_instruction = message.role in ("system", "developer")
-        system = system and is_instruction
-        role = "system" if system else "user" if is_instruction else message.role
-        recast.append(message if role == message.role else replace(message, role=role))
+    recast = list(messages)
+    for index, message in enumerate(messages):
+        if message.role not in ("system", "developer"):
+            system = False
+        elif not system or message.role != "system":
+            recast[index] = replace(message, role="system" if system else "user")
     return recast
 
 

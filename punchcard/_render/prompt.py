@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from itsdangerous import BadData, URLSafeSerializer
 
+from .._base.cache import cached_property
 from .._base.json import refuses_long_integers
 from .._formats import Conversation, LayoutSource, to_anthropic, to_gemini, to_openai, to_text
 from .._lore import LoreDecision
@@ -63,6 +64,20 @@ class Trace:
     scripts: Sequence[ScriptRun] = ()
 
 
+class Receipt:
+    """Rendering stores nothing, so a receipt holds the effects itself, signed with the session's key.
+
+    It is signed only when it is printed, as most never leave the process.
+    """
+
+    def __init__(self, effects: Effects, key: str) -> None:
+        self.payload, self.key = json.dumps(vars(effects)), key
+
+    @cached_property
+    def signed(self) -> str:
+        return _signer(self.key).dumps(json.loads(self.payload))
+
+
 @refuses_long_integers
 class Prompt:
     """What to send to the model. Pass it, or its ``receipt``, to ``append`` with the reply.
@@ -72,12 +87,12 @@ class Prompt:
 
     __slots__ = ("_conversation", "_punchcards", "_receipt", "_trace")
     _conversation: Conversation
-    _receipt: str
+    _receipt: Receipt | str
     _trace: Trace
     _punchcards: Punchcards | None
 
     def __init__(
-        self, conversation: Conversation, receipt: str, trace: Trace, punchcards: Punchcards | None = None
+        self, conversation: Conversation, receipt: Receipt | str, trace: Trace, punchcards: Punchcards | None = None
     ) -> None:
         for name, value in zip(self.__slots__, (conversation, punchcards, receipt, trace), strict=True):
             object.__setattr__(self, name, value)
@@ -101,7 +116,7 @@ class Prompt:
     @property
     def receipt(self) -> str:
         """Stands for this prompt in any process that opens the same store."""
-        return self._receipt
+        return self._receipt if isinstance(self._receipt, str) else self._receipt.signed
 
     @property
     def trace(self) -> Trace:
@@ -148,13 +163,13 @@ class Prompt:
         return text
 
     def __reduce__(self) -> tuple[type["Prompt"], tuple[Conversation, str, Trace]]:
-        return Prompt, (self._conversation, self._receipt, self._trace)
+        return Prompt, (self._conversation, self.receipt, self._trace)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Prompt) and self.__reduce__() == other.__reduce__()
 
     def __hash__(self) -> int:
-        return hash(self._receipt)
+        return hash(self.receipt)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a Prompt is frozen")
@@ -163,15 +178,17 @@ class Prompt:
         return f"<Prompt of {len(self._conversation.lines)} messages, {self.tokens:,} tokens>"
 
 
-def to_receipt(effects: Effects, key: str) -> str:
-    """Rendering stores nothing, so the receipt holds the effects itself, signed with the session's key."""
-    return _signer(key).dumps(vars(effects))
+def sent_prefill(prompt: Prompt) -> str:
+    """The end of ``to_openai()`` that the model is to go on with, if any."""
+    return prompt.to_openai()["messages"][-1]["content"] if prompt._conversation.has_prefill else ""
 
 
 def read_receipt(prompt: object, key: str) -> Effects:
     """Of a ``Prompt`` or its receipt, which must be from the session that has this key."""
     if not isinstance(prompt, Prompt | str):
         raise UsageError("prompt: give the Prompt that this reply answers, or its receipt")
+    if isinstance(prompt, Prompt) and isinstance(own := prompt._receipt, Receipt) and own.key == key:
+        return Effects(**json.loads(own.payload))
     receipt = prompt if isinstance(prompt, str) else prompt.receipt
     try:
         given = _signer(key).loads(receipt.encode("utf-8", "replace"))

@@ -28,7 +28,7 @@ from .budget import Fit, Slot, TokenCounter, TokenizerSource, Window
 from .display import display_message
 from .inputs import Allowance, Effects, Inputs, Log, Sources
 from .names import Pass, Punchcards
-from .prompt import Prompt, Section, Trace, to_receipt
+from .prompt import Prompt, Receipt, Section, Trace
 from .text_completion import expanded_layout
 
 MODES = ("normal", "continue", "impersonate")
@@ -180,7 +180,7 @@ def _freeze(done: Pass, fitted: Fit) -> Prompt:
     """Everything is copied out of the pass, so that reading the Punchcards later changes nothing."""
     inputs, view, log, slots = done.inputs, done.inputs.view, done.log, fitted.slots
     lines = fitted.lines(inputs.counter)
-    if any(line.message.images or line.message.tool_calls or line.message.tool_call_id for line in lines):
+    if [line for line in lines if line.message.images or line.message.tool_calls or line.message.tool_call_id]:
         lines = [
             line._replace(message=load_images(view.timeline, line.message))
             for line in _paired(lines, inputs.counter, log)
@@ -233,7 +233,7 @@ def _freeze(done: Pass, fitted: Fit) -> Prompt:
         limits=view.timeline.store.limits,
     )
     return Prompt(
-        conversation, to_receipt(done.effects(accesses), view.timeline.row.uid), trace, Punchcards(done)
+        conversation, Receipt(done.effects(accesses), view.timeline.row.uid), trace, Punchcards(done)
     )
 
 
