@@ -65,8 +65,10 @@ class LoreHost(Protocol):
     def card_budgets(self) -> bool:
         """Whether the ``token_budget`` of a card's own book counts. SillyTavern ignores it."""
 
-    def rewrite(self, entry: Entry, content: str, secrets: Secrets) -> tuple[str, Secrets]:
-        """An admitted entry as it is printed."""
+    def rewrite(
+        self, admitted: "Mapping[ScanEntry, tuple[str, Secrets]]"
+    ) -> "Mapping[ScanEntry, tuple[str, Secrets]]":
+        """The entries as they are printed."""
 
     def scan_messages(self) -> Iterator[tuple[str, str, Secrets]]:
         """The speaker and the text of what the actor may see, newest first."""

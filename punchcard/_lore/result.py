@@ -236,6 +236,7 @@ class Scan:
         items = list(admitted)[::-1]
         items.sort(key=attrgetter("entry.order"))
         self._items, self._contents = items, admitted
+        self.positions = {item.entry.position for item in items}
         texts: dict[str, list[str]] = {position: [] for position in POSITIONS}
         depths: dict[tuple[int, str], list[str]] = {}
         outlets: dict[str, list[str]] = {}

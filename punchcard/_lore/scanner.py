@@ -187,7 +187,7 @@ class _Scanner:
                 self._text.add_lore(passed)
                 self._budget.end_pass()
         self._warn_of_drops()
-        printed = {item: self._host.rewrite(item.entry, *text) for item, text in self._admitted.items()}
+        printed = self._host.rewrite(self._admitted)
         return Scan(printed, self._timers.after(self._admitted), Decisions(self._explain), self._warnings)
 
     def _wake_slot(self, book_number: int, slot: int) -> None:

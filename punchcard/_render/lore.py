@@ -8,7 +8,7 @@ from random import Random
 from typing import Any, ClassVar, NamedTuple
 
 from .._access import NO_SECRETS, Access, Secrets, secrets_in
-from .._assets.lorebook.model import POSITIONS, Entry
+from .._assets.lorebook.model import POSITIONS
 from .._base.cache import cached_property
 from .._base.json import whole_number
 from .._base.message import ROLES, Message
@@ -89,11 +89,16 @@ class _Host:
                 text, secrets = chain.run(view.named(text, message.speaker), secrets)
             yield message.speaker, text, secrets
 
-    def rewrite(self, entry: Entry, content: str, secrets: Secrets) -> tuple[str, Secrets]:
-        if not self._scripts.touch("lore"):
-            return content, secrets
-        chain = self._scripts.chain("lore", entry.depth if entry.position == "at_depth" else None)
-        return chain.run(content, secrets)
+    def rewrite(
+        self, admitted: Mapping[ScanEntry, tuple[str, Secrets]]
+    ) -> Mapping[ScanEntry, tuple[str, Secrets]]:
+        if not (admitted and self._scripts.touch("lore")):
+            return admitted
+        printed = {}
+        for item, text in admitted.items():
+            depth = item.entry.depth if item.entry.position == "at_depth" else None
+            printed[item] = self._scripts.chain("lore", depth).run(*text)
+        return printed
 
     def field(self, name: str) -> tuple[str, Secrets]:
         return self._texts.taint.trace(partial(self._texts.field, name))
@@ -237,7 +242,9 @@ class LoreView(Exposed):
         """One for each active entry whose position the template never read, then the scan's own."""
         if self.scan is None:
             return []
-        causes = ((entry, _missing_place(entry, self._read)) for entry in self.scan.active)
+        is_all_read = all((position,) in self._read for position in self.scan.positions)
+        active = () if is_all_read else self.scan.active
+        causes = ((entry, _missing_place(entry, self._read)) for entry in active)
         unplaced = [
             f"the lore entry {entry.name!r} in {entry.book} is active, but {cause}"
             for entry, cause in causes

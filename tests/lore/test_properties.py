@@ -12,7 +12,8 @@ CASES = st.integers(0, 2**32).map(lambda seed: mix(Random(seed)))
 AWKWARD = st.text("abAB_ -.éÉİΣς灯\n\x01\0\ud800😀", max_size=4)
 LETTERS = "abisSſkKİıΣσςßẞǅ灯 "
 PATTERNS = st.recursive(
-    st.text(LETTERS, min_size=1, max_size=3) | st.sampled_from([".", r"\n", r"\x01", r"\x61", "[ab]", r"\b", "😀"]),
+    st.text(LETTERS, min_size=1, max_size=3)
+    | st.sampled_from([".", r"\n", r"\x01", r"\x61", "[ab]", r"\b", "😀"]),
     lambda inner: st.builds(
         str.format,
         st.sampled_from(

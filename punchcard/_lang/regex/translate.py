@@ -287,7 +287,7 @@ class Translator(CharacterReader):
         return self._single(ord(char))
 
     def _single(self, code: int) -> Piece:
-        """A literal has no line break, and no letter that ``regex``, with its later Unicode, folds otherwise."""
+        """A literal has no line break, and no letter that ``regex``'s later Unicode folds otherwise."""
         char = chr(code)
         is_cased = char.lower() != char.upper() and len(fold(char)) == 1
         if " " <= char <= "~" or is_cased or unicodedata.category(char) == "Lo":
