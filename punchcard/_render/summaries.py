@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 from .._access import Access
 from .._lang.jinja import Exposed
 from .._memory import repository
-from .._memory.consolidate import Line, lines_of
+from .._memory.consolidate import Line
 from .._memory.ranking import Ranking
 from .._story.sql.sessions import Position
 from .facts import dated
@@ -89,10 +89,9 @@ class SummariesView(_LazyList):
         inputs, view, settings = self._inputs, self._inputs.view, self._inputs.preset.memory
         summaries = inputs.sources.summaries
         layers, reached = summaries.before(view.path, position, start, 2 * settings.buffer)
-        for level, memory in layers:
+        for level, memory, lines in layers:
             if view.viewer.sees(memory.access) and memory.is_current(inputs.now):
                 self.accesses.add(memory.access)
-                lines = tuple(lines_of(memory))
                 is_in_window = (memory.turn_id or 0) >= window
                 yield _Layer(memory.id, level, "" if lines else memory.content, lines, is_in_window)
         if settings.consolidate:

@@ -2,6 +2,6 @@
 
 from .report import Report
 from .service import Consolidator
-from .summaries import Line, Summaries, lines_of
+from .summaries import Line, Summaries
 
-__all__ = ["Consolidator", "Line", "Report", "Summaries", "lines_of"]
+__all__ = ["Consolidator", "Line", "Report", "Summaries"]

@@ -46,7 +46,7 @@ def lines_of(summary: Memory) -> list[Line]:
     ]
 
 
-Layers = list[tuple[str, Memory]]
+Layers = list[tuple[str, Memory, tuple[Line, ...]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +112,7 @@ class Summaries:
         if read is None or not read.holds_on(path, position):
             progress = _progress_through(path, window - 1, reach)
             found = ((layer, repository.entry(path, id)) for layer, id in progress.layers())
-            layers = [(layer, memory) for layer, memory in found if memory is not None]
+            layers = [(layer, each, tuple(lines_of(each))) for layer, each in found if each is not None]
             read = self._reads.put(key, _Read(path.head, position, layers, progress.depth))
         return read.layers, read.reached
 
