@@ -92,7 +92,11 @@ class Prompt:
     _punchcards: Punchcards | None
 
     def __init__(
-        self, conversation: Conversation, receipt: Receipt | str, trace: Trace, punchcards: Punchcards | None = None
+        self,
+        conversation: Conversation,
+        receipt: Receipt | str,
+        trace: Trace,
+        punchcards: Punchcards | None = None,
     ) -> None:
         for name, value in zip(self.__slots__, (conversation, punchcards, receipt, trace), strict=True):
             object.__setattr__(self, name, value)

@@ -180,7 +180,9 @@ def _freeze(done: Pass, fitted: Fit) -> Prompt:
     """Everything is copied out of the pass, so that reading the Punchcards later changes nothing."""
     inputs, view, log, slots = done.inputs, done.inputs.view, done.log, fitted.slots
     lines = fitted.lines(inputs.counter)
-    if [line for line in lines if line.message.images or line.message.tool_calls or line.message.tool_call_id]:
+    if [
+        line for line in lines if line.message.images or line.message.tool_calls or line.message.tool_call_id
+    ]:
         lines = [
             line._replace(message=load_images(view.timeline, line.message))
             for line in _paired(lines, inputs.counter, log)

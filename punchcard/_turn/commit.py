@@ -284,16 +284,15 @@ class Commit:
         if step.config and not {"cards", "note"}.isdisjoint(step.config):
             cards = list(timeline.setup_of(before.after(data, [step])).cards)
             data = _log(recast(data, setup.scope(setup.first), cards, new_note="note" in step.config), result)
-        if step.writes and message is not None:
+        if message is not None and (step.writes or message.role == "assistant"):
             visible = timeline.store.viewer(before, setup, message.speaker).sees_json
-            data = _log(apply_script_writes(data, step.writes, setup.scope(message.speaker, visible)), result)
+            scope = setup.scope(message.speaker, visible)
+            if step.writes:
+                data = _log(apply_script_writes(data, step.writes, scope), result)
         if message is not None and message.role == "assistant":
             keep = self.engine.limits.reply_commands + 1
             reply = ParsedReply(message.text, keep, step.pairs)
             commands = ParsedReply(step.greeting, keep) if step.greeting else reply
-            scope = setup.scope(
-                message.speaker, timeline.store.viewer(before, setup, message.speaker).sees_json
-            )
             # An imported state has been through the scripts already.
             scripted = (
                 setup.helper_scripts
