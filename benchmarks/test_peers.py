@@ -121,7 +121,9 @@ def floor_round(floor, player):
     """The turns that we have just played."""
     remembered = [list(takewhile(lambda each: each["role"] == "system", each[2:])) for each in player.prompts]
     prompts = []
-    times = timed(lambda turn: floor.play(*turn), zip(player.scripts, remembered, strict=True), results=prompts)
+    times = timed(
+        lambda turn: floor.play(*turn), zip(player.scripts, remembered, strict=True), results=prompts
+    )
     assert prompts == player.prompts
     return times
 
