@@ -27,7 +27,7 @@ from .budget import Fit, Slot, TokenCounter, TokenizerSource, Window
 from .display import display_message
 from .inputs import Allowance, Effects, Inputs, Log, Sources
 from .names import Pass, Punchcards
-from .prompt import Prompt, Section, Trace, to_receipt
+from .prompt import Prompt, Receipt, Section, Trace
 from .text_completion import expanded_layout
 
 MODES = ("normal", "continue", "impersonate")
@@ -101,6 +101,7 @@ class Renderer:
             if done.window_start not in (None, fitted.window.start):
                 done, fitted = self._run(done.inputs, fitted.window.start)
             done.window_start = fitted.window.start
+            done.log.position = None
             return _freeze(done, fitted)
 
     def render_text(self, inputs: Inputs, source: str, given: Mapping[str, object]) -> str:
@@ -158,6 +159,7 @@ class Renderer:
 
     def _run(self, inputs: Inputs, window_start: int | None) -> tuple[Pass, Fit]:
         run, preset = Pass(inputs, window_start), inputs.preset
+        run.log.position = inputs.view.timeline.last_position
         self._sandbox(preset).render(main_template(preset), run, inputs.allowance.meter(), run.log.parts)
         return run, run.fit(run.log.parts, floor=run.window_start or 0)
 
@@ -180,7 +182,9 @@ def _freeze(done: Pass, fitted: Fit) -> Prompt:
     """Everything is copied out of the pass, so that reading the Punchcards later changes nothing."""
     inputs, view, log, slots = done.inputs, done.inputs.view, done.log, fitted.slots
     lines = fitted.lines(inputs.counter)
-    if any(line.message.images or line.message.tool_calls or line.message.tool_call_id for line in lines):
+    if [
+        line for line in lines if line.message.images or line.message.tool_calls or line.message.tool_call_id
+    ]:
         lines = [
             line._replace(message=load_images(view.timeline, line.message))
             for line in _paired(lines, inputs.counter, log)
@@ -233,7 +237,7 @@ def _freeze(done: Pass, fitted: Fit) -> Prompt:
         limits=view.timeline.store.limits,
     )
     return Prompt(
-        conversation, to_receipt(done.effects(accesses), view.timeline.row.uid), trace, Punchcards(done)
+        conversation, Receipt(done.effects(accesses), view.timeline.row.uid), trace, Punchcards(done)
     )
 
 

@@ -68,6 +68,10 @@ class Shown:
         """The member or item, else ``value`` and ``description`` if it is described, else ``MISSING``."""
         raise NotImplementedError
 
+    def template_members(self) -> Iterator[object]:
+        """Of an object: the member at each key, in order. None is reached until it is asked for."""
+        raise NotImplementedError
+
     def template_bare(self) -> object:
         """The plain scalar. An object or a list gives itself."""
         raise NotImplementedError
@@ -195,10 +199,10 @@ def as_text(value: Any, meter: Meter) -> str:
     """What ``{{ value }}`` prints. An object or a list is one line of JSON; nothing prints an address."""
     if type(value) is str:
         return value
+    if isinstance(value, Exposed) and _has_text(value):
+        return str(value)
     value = unwrap(value)
     if type(value) in SCALARS or isinstance(value, (str, Undefined)):
-        return str(value)
-    if isinstance(value, Exposed) and _has_text(value):
         return str(value)
     if isinstance(value, _UNPRINTABLE):
         raise TemplateRuntimeError(f"a {type(value).__name__} cannot be printed: print one of its attributes")

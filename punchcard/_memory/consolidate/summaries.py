@@ -51,7 +51,7 @@ def lines_of(summary: Memory) -> list[Line]:
     ]
 
 
-Layers = list[tuple[str, Memory]]
+Layers = list[tuple[str, Memory, tuple[Line, ...]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,18 +107,18 @@ class Summaries:
         self._reads: Cache[tuple[int, int], _Read] = Cache(SHEETS)
         self._waiting: Cache[object, list[tuple[Line, Access]]] = Cache(SHEETS)
 
-    def before(self, path: TurnPath, window: int, reach: int) -> tuple[Layers, int]:
+    def before(self, path: TurnPath, position: Position, window: int, reach: int) -> tuple[Layers, int]:
         """Unfiltered, oldest first, and the depth that they reach.
 
         The scene that the window cuts counts if it ends within ``reach``.
         """
-        key, position = (path.timeline.number, window), path.timeline.position()
+        key = (path.timeline.number, window)
         read = self._reads.get(key)
         if read is None or not read.holds_on(path, position):
             progress = _progress_through(path, window - 1, reach)
             found = ((layer, repository.entry(path, id)) for layer, id in progress.layers())
-            layers = [(layer, memory) for layer, memory in found if memory is not None]
-            weight = 4096 + sum([len(memory.content) + 1024 for _, memory in layers])
+            layers = [(layer, each, tuple(lines_of(each))) for layer, each in found if each is not None]
+            weight = 4096 + sum([2 * len(each.content) + 1024 for _, each, _ in layers])
             read = self._reads.put(key, _Read(path.head, position, layers, progress.depth), weight)
         return read.layers, read.reached
 
