@@ -87,9 +87,9 @@ class LoreHost(Protocol):
 
     def count(self, text: str) -> int: ...
 
-    def may_see(self, access: Access) -> bool: ...
+    def may_see(self, access: Access, book: "LabelledBook") -> bool: ...
 
-    def holds(self, condition: str) -> bool: ...
+    def holds(self, condition: str, book: "LabelledBook") -> bool: ...
 
     def tags(self) -> Sequence[str]: ...
 
@@ -306,7 +306,7 @@ class BookSet:
         index = self.indexes[book_number]
         entry = index.entries[slot]
         access = entry.extensions.get("access")
-        if access is not None and not self._host.may_see(to_access(access)):
+        if access is not None and not self._host.may_see(to_access(access), self.labelled[place[0]]):
             return None
         return ScanEntry(entry, index, self.labelled[place[0]], place)
 

@@ -202,7 +202,7 @@ class _Scanner:
 
     def _bar(self, item: ScanEntry) -> RawDecision | None:
         bar, condition = _standing_bar(item, self._timers, self._host), item.entry.condition
-        if not bar and condition and not self._host.holds(condition):
+        if not bar and condition and not self._host.holds(condition, item.owner):
             try:
                 check_expression(condition)
             except TemplateError as error:

@@ -8,7 +8,7 @@ from functools import partial
 from random import Random
 from typing import Any, ClassVar, NamedTuple
 
-from .._access import Access
+from .._access import Access, Viewer
 from .._assets.lorebook.model import POSITIONS, Entry
 from .._base.cache import cached_property
 from .._base.json import whole_number
@@ -28,7 +28,9 @@ from .._lore import (
     find_entry,
     scan,
 )
+from .._lore.books import LabelledBook
 from .._state import lore_patches
+from .._state.patches import as_own
 from .budget import Slot
 from .inputs import Inputs, Log
 from .javascript import SOME_SECRET
@@ -116,11 +118,20 @@ class _Host:
             return ""
         return "\n".join(each.text for each in self._texts.javascript.injected if each.scanned)
 
-    def may_see(self, access: Access) -> bool:
-        return self._view.viewer.sees(access)
+    def may_see(self, access: Access, book: LabelledBook) -> bool:
+        return (self._own_viewer if book.is_cards else self._view.viewer).sees(access)
 
-    def holds(self, condition: str) -> bool:
-        return self._view.viewer.state.holds(condition, self._view.actor)
+    def holds(self, condition: str, book: LabelledBook) -> bool:
+        return (self._own_viewer if book.is_cards else self._view.viewer).state.holds(condition, self.actor)
+
+    @cached_property
+    def _own_viewer(self) -> Viewer:
+        """For the conditions in a card's own book, where ``state.character`` is that card's node."""
+        view = self._view
+        if self._inputs.card == view.setup.first:
+            return view.viewer
+        snapshot = replace(view.snapshot, data=as_own(view.snapshot.data, self._inputs.card))
+        return view.timeline.store.viewer(snapshot, view.setup, self.actor, self._inputs.allowance.meter)
 
     def tags(self) -> Sequence[str]:
         return self._view.setup.cards[self._inputs.card].tags

@@ -113,18 +113,16 @@ def _undecided(entry: Entry, session: Session, trace: Trace, *, is_read: bool) -
     given = entry.extensions.get("access")
     if not is_read:
         return "hidden", f"it is in another character's book, which {actor} never reads"
-    if given is not None and not session.can_access(trace.actor, given, at=trace.turn):
-        access = Access(**given)
-        if access.condition and session.can_access(
-            trace.actor, {**given, "condition": "true"}, at=trace.turn
-        ):
-            return "hidden", f"its access condition does not hold: {access.condition}"
+    access = Access(**(given or {}))
+    if not session.can_access(trace.actor, replace(access, condition="true"), at=trace.turn):
         audience = access.owner or ", ".join(access.participants) or "the characters"
         return "hidden", f"it is hidden from {actor}: only {audience} may know it"
     if f"lore.{entry.title}" in trace.resolved:
         return ASKED
     if "lore" not in trace.resolved:
         return "not_scanned", "the template never reads any lore"
+    if access.condition:
+        return "hidden", f"its access condition does not hold: {access.condition}"
     return "hidden", "a patch removed it, or hid it"
 
 
