@@ -113,8 +113,12 @@ class Viewer:
 
     actor: str
     state: Conditions
+    # A renamed player's. What was shared with one of these is shared with the actor.
+    former_names: tuple[str, ...] = ()
 
     def sees(self, access: Access) -> bool:
+        if self.former_names and not {access.owner, *access.participants}.isdisjoint(self.former_names):
+            access = Access("private", owner=self.actor, condition=access.condition)
         return can_access(self.actor, access, self.state)
 
     def sees_json(self, access: Mapping[str, Any]) -> bool:

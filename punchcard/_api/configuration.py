@@ -37,6 +37,11 @@ class Configuration:
         return self._setup.user
 
     @property
+    def former_names(self) -> tuple[str, ...]:
+        """The user's."""
+        return self._setup.former_names
+
+    @property
     def persona(self) -> str:
         return self._setup.persona
 

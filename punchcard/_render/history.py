@@ -51,7 +51,7 @@ class Printer:
                 self._squash,
                 inputs.counter.number,
                 view.actor,
-                view.setup.user,
+                view.setup.config["user"],
                 view.setup.config["cards"],
             )
         )

@@ -195,6 +195,11 @@ class Setup:
         return {cached.asset.name: cached.asset for cached in self._cards}
 
     @cached_property
+    def former_names(self) -> tuple[str, ...]:
+        """The user's. A card's name is never one, or its secrets would change hands."""
+        return tuple(name for name in self.config["user"].get("formerly", ()) if name not in self.cards)
+
+    @cached_property
     def default_variables(self) -> dict[str, dict[str, str]]:
         return {name: default_variables(card) for name, card in self.cards.items()}
 

@@ -65,7 +65,8 @@ class Store:
         self, snapshot: Snapshot, setup: Setup, actor: str, meter: Callable[[], Meter] | None = None
     ) -> Viewer:
         names = partial(_condition_names, snapshot, setup)
-        return Viewer(actor, Conditions(names, meter or partial(Meter, self.limits)))
+        former_names = setup.former_names if actor == setup.user else ()
+        return Viewer(actor, Conditions(names, meter or partial(Meter, self.limits)), former_names)
 
     def forget(self, session: int) -> None:
         self.records.drop(lambda key: key[0] == session)

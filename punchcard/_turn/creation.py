@@ -30,7 +30,7 @@ from .engine import Engine
 CardSource = AssetSource | Card
 Cards = CardSource | Sequence[CardSource]
 Lorebooks = AssetSource | Lorebook | Sequence[AssetSource | Lorebook]
-User = str | Mapping[str, str]
+User = str | Mapping[str, Any]
 Note = str | Mapping[str, Any]
 
 _Asset = TypeVar("_Asset", Card, Lorebook, Preset)
@@ -48,7 +48,7 @@ class SetupChange:
     cards: list[Card] | None
     lorebooks: list[Lorebook] | None
     preset: Preset | None
-    user: dict[str, str] | None
+    user: dict[str, Any] | None
     note: dict[str, Any] | None
 
     @classmethod
@@ -114,12 +114,15 @@ def _cards(sources: Cards, library: Library) -> list[Card]:
     return cards
 
 
-def _user(user: object) -> dict[str, str]:
+def _user(user: object) -> dict[str, Any]:
     fields = user if isinstance(user, Mapping) else {"name": user}
     description = fields.get("description") or ""
-    if set(fields) - {"name", "description"} or not isinstance(description, str):
-        raise UsageError('user: give a name, or {"name": ..., "description": ...}')
-    return {"name": check_name(fields.get("name", "User"), "user"), "description": description}
+    formerly = fields.get("formerly") or []
+    is_sound = isinstance(description, str) and isinstance(formerly, list | tuple)
+    if set(fields) - {"name", "description", "formerly"} or not is_sound:
+        raise UsageError('user: give a name, or {"name": ..., "description": ..., "formerly": [...]}')
+    earlier = {"formerly": [check_name(name, "user") for name in formerly]} if formerly else {}
+    return {"name": check_name(fields.get("name", "User"), "user"), "description": description, **earlier}
 
 
 def _note(note: object) -> dict[str, Any]:

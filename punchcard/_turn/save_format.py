@@ -122,6 +122,7 @@ _Span = Annotated[list[int], Field(min_length=2, max_length=2)]
 class _User(TypedDict):
     name: str
     description: str
+    formerly: NotRequired[list[str]]
 
 
 @_exact

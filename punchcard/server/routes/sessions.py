@@ -44,7 +44,7 @@ class NewSetup(WriteBody):
     cards: References | None = None
     lorebooks: References | None = None
     preset: Reference | None = None
-    user: str | dict[str, str] | None = None
+    user: str | dict[str, str | list[str]] | None = None
     note: str | dict[str, Any] | None = None
     everywhere: bool = Field(default=False, description="On every branch. The answer is then the head.")
 
