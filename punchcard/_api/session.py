@@ -319,10 +319,11 @@ class Session:
         speaker: str | None = None,
         at: datetime | None = None,
         access: Access | Mapping[str, Any] | None = None,
+        preset: PresetSource | None = None,
         expect_head: int | None = None,
     ) -> Turn:
         """Add the user's input by the preset's ``triage`` rules. A routine action leaves no message."""
-        return self.prepare_ingest(text, speaker, at, access)(expect_head)
+        return self.prepare_ingest(text, speaker, at, access, preset)(expect_head)
 
     def consolidate(self) -> Report:
         """Summarise the story up to the head and consolidate its memories now, not in the background."""
@@ -451,13 +452,19 @@ class Session:
         return self._timeline.at(id)
 
     def prepare_ingest(
-        self, text: str, speaker: str | None = None, at: datetime | None = None, access: object = None
+        self,
+        text: str,
+        speaker: str | None = None,
+        at: datetime | None = None,
+        access: object = None,
+        preset: PresetSource | None = None,
     ) -> Callable[[int | None], Turn]:
         """``ingest`` up to its write, which it returns, so that no transaction has to wait for a model."""
         text = check_text(text, self._engine.limits)
         time = self._engine.store.now() if at is None else check_time(at)
         message = Message("user", text, check_speaker(speaker))
-        rule = choose_rule(self._engine, self._timeline, text)
+        rules = None if preset is None else read_preset(preset, self._engine.library)
+        rule = choose_rule(self._engine, self._timeline, text, rules)
 
         def write(expect_head: int | None) -> Turn:
             with committing(self._engine, self._timeline, expect_head) as commit:

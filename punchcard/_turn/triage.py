@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._access import GLOBAL
-from .._assets.preset.model import TriageRule
+from .._assets.preset.model import Preset, TriageRule
 from .._base.json import plain_json
 from .._base.message import replace_names
 from .._base.meter import Meter
@@ -25,9 +25,9 @@ _PURPOSES = {
 _EVENT = TriageRule(match=".", route="event")
 
 
-def choose_rule(engine: Engine, timeline: Timeline, text: str) -> TriageRule | None:
+def choose_rule(engine: Engine, timeline: Timeline, text: str, preset: Preset | None) -> TriageRule | None:
     """``None`` for ordinary chat. It may wait for a model, so call it outside any transaction."""
-    rules, meter = timeline.setup(timeline.head()).preset.triage, Meter(engine.limits)
+    rules, meter = (preset or timeline.setup(timeline.head()).preset).triage, Meter(engine.limits)
     for rule in rules:
         if rule.pattern.test(text, meter):
             return rule
