@@ -1,15 +1,17 @@
 """Where a prompt's tokens went, how it differs from another, and how much of it stays cached."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from difflib import unified_diff
 from typing import Any, NamedTuple
 
-from .. import MemoryDecision, Prompt, ScriptRun, Section, Session
+from .. import LoreDecision, MemoryDecision, Prompt, ScriptRun, Section, Session
+from ..errors import counted
 from .lore import Fate, fates
 
 _HISTORY = "history"
+_MOST_NAMED = 8
 
 
 class _Sent(NamedTuple):
@@ -92,7 +94,7 @@ def explain(session: Session, prompt: Prompt, earlier: Prompt | None = None) -> 
     return Explanation(
         tokens=prompt.tokens,
         budget=trace.budget,
-        sections=_in_order(trace.sections, trace.labels),
+        sections=_in_order([*trace.sections, *lore_over_budget(prompt)], trace.labels),
         lore=fates(prompt),
         memories=list(trace.memories),
         resolved=_deepest(trace.resolved),
@@ -100,6 +102,28 @@ def explain(session: Session, prompt: Prompt, earlier: Prompt | None = None) -> 
         warnings=trace.warnings,
         scripts=list(trace.scripts),
     )
+
+
+def lore_over_budget(prompt: Prompt) -> Iterator[Section]:
+    """A dropped section for the entries that the scan cut. No message held them, so the trace has none."""
+    cut: dict[str, list[LoreDecision]] = {}
+    for decision in prompt.trace.lore:
+        if decision.code in ("budget", "book_budget") and not decision.in_prompt:
+            cut.setdefault(decision.reason.removeprefix("it "), []).append(decision)
+    for cause, entries in cut.items():
+        names = ", ".join(each.name for each in entries[:_MOST_NAMED]) + "…" * (len(entries) > _MOST_NAMED)
+        yield Section(
+            label="lore",
+            role="system",
+            tokens=sum(each.tokens for each in entries),
+            kept=False,
+            messages=0,
+            dropped=len(entries),
+            reason=f"{counted(len(entries), 'entry')} {cause}: {names}",
+            file="",
+            line=0,
+            text="",
+        )
 
 
 def _in_order(sections: list[Section], labels: list[str]) -> list[Section]:

@@ -1,5 +1,7 @@
 """A story as an author plays it: turns counted in messages, and consolidation that never races a render."""
 
+from itertools import pairwise
+
 from .. import Preset, Session
 from ..errors import NotFoundError, counted
 
@@ -15,13 +17,15 @@ def turn_after(session: Session, count: int) -> int:
 
 def previous_turn(session: Session, at: int | None = None) -> int | None:
     """Where the prompt before this one was rendered: ahead of the last reply, or else of the last input."""
-    messages = [turn for turn in session.history() if at is None or turn.id <= at]
-    replies = [turn for turn in messages[1:] if turn.role == "assistant" and not turn.hidden]
-    if replies:
-        return replies[-1].parent
+    newest = None
+    # In pairs, to leave out the first message, which answered no prompt.
+    for turn, _ in pairwise(session.history(at=at, newest_first=True)):
+        if turn.role == "assistant" and not turn.hidden:
+            return turn.parent
+        newest = newest or turn
     if at is None and session.head.route == "routine":
         return session.head.parent
-    return messages[-1].parent if len(messages) > 1 else None
+    return newest.parent if newest else None
 
 
 def without_background(preset: Preset) -> Preset:

@@ -231,3 +231,14 @@ def test_render_prints_the_shape_asked_for(cli):
     assert len(system_places()) > 1
     assert system_places("--shape", "portable") == [0]
     assert system_places("--shape", "no_system") == []
+
+
+def test_lore_that_its_budget_cut_has_a_row_among_the_sections(runtime):
+    book = {
+        "entries": [{"name": name, "constant": True, "content": "word " * 90} for name in ("Fog", "Tide")]
+    }
+    session = runtime.create_session({"name": "Ann"}, lorebooks=[book])
+    row = explain(session, session.render(budget=300)).sections[-1]
+    assert (row.label, row.kept) == ("lore", False)
+    assert row.reason == "2 entries did not fit the lore budget of 75 tokens: Fog, Tide"
+    assert all(each.kept for each in explain(session, session.render()).sections)
