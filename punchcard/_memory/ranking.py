@@ -54,12 +54,12 @@ class Rankings:
 
     def __init__(self, base: "Rankings | None" = None) -> None:
         self._base = base
-        self._reads: Cache[tuple[int, *tuple[str, ...]], _Read] = Cache(32 * MB)
+        self._reads: Cache[tuple[object, ...], _Read] = Cache(32 * MB)
 
-    def get(self, key: tuple[int, *tuple[str, ...]]) -> _Read | None:
+    def get(self, key: tuple[object, ...]) -> _Read | None:
         return self._reads.get(key) or (self._base.get(key) if self._base else None)
 
-    def put(self, key: tuple[int, *tuple[str, ...]], read: _Read, *, is_committed: bool) -> None:
+    def put(self, key: tuple[object, ...], read: _Read, *, is_committed: bool) -> None:
         if is_committed or self._base:
             size = sum([len(each.memory.content) for each in read.entries])
             self._reads.put(key, read, size + _ENTRY_OVERHEAD * (len(read.entries) + 1))
@@ -71,7 +71,7 @@ class Ranking:
     def __init__(self, rankings: Rankings, path: TurnPath, position: Position, viewer: Viewer) -> None:
         self._rankings, self._path, self._viewer = rankings, path, viewer
         self._db, self._session = path.timeline.db, path.timeline.number
-        earlier = rankings.get((self._session, viewer.actor, *viewer.former_names))
+        earlier = rankings.get((self._session, viewer.actor, viewer.former_names))
         self._read = earlier or _Read(path.head, position)
         if earlier and (earlier.head.id, earlier.position) != (path.head.id, position):
             self._keep(self._caught_up(earlier, position))
@@ -97,7 +97,7 @@ class Ranking:
 
     def _keep(self, read: _Read) -> None:
         self._read = read
-        key = (self._session, self._viewer.actor, *self._viewer.former_names)
+        key = (self._session, self._viewer.actor, self._viewer.former_names)
         self._rankings.put(key, read, is_committed=not self._db.is_writing)
 
     def _caught_up(self, read: _Read, position: Position) -> _Read:

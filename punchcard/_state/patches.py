@@ -193,7 +193,7 @@ def recast(data: StoryData, scope: Scope, cards: Sequence[str], *, new_note: boo
 def as_own(data: StoryData, card: str) -> StoryData:
     """For reading only: the node of a card that is not the first also stands at ``character``."""
     tree = {key: node for key, node in data.tree.items() if key != "character"}
-    if is_object(cast := tree.get("cast")) and card in cast:
+    if is_object(cast := tree.get("cast", {})) and card in cast:
         tree["character"] = merge(_given_by(cast), cast[card])
     return StoryData(tree, data.patches)
 

@@ -117,7 +117,7 @@ def _cards(sources: Cards, library: Library) -> list[Card]:
 def _user(user: object) -> dict[str, Any]:
     fields = user if isinstance(user, Mapping) else {"name": user}
     description = fields.get("description") or ""
-    formerly = fields.get("formerly") or []
+    formerly: Any = fields.get("formerly") or []
     is_sound = isinstance(description, str) and isinstance(formerly, list | tuple)
     if set(fields) - {"name", "description", "formerly"} or not is_sound:
         raise UsageError('user: give a name, or {"name": ..., "description": ..., "formerly": [...]}')
