@@ -8,23 +8,27 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    StrictBool,
+    Tag,
+    ValidationError,
+)
 
-from .._access import GLOBAL
 from .._api.session import Session
-from .._assets.card.model import Card, to_card_json
 from .._assets.files import parse_document, read_bytes
 from .._assets.library import Library
-from .._assets.lorebook.export import to_world_info
-from .._assets.lorebook.model import Lorebook
 from .._base.json import thaw
 from .._base.yaml import dump_yaml
 from .._state.tree import parse_path, parse_pointer
-from .._story import Turn
-from .._turn.retell import opening_of
 from ..errors import AssetError, PunchcardError, StateError, did_you_mean
 from ..limits import DEFAULT_LIMITS
 from .files import DOCUMENTS, Keys, Places, files_in, is_scenario_file, kind_of, library_near
+from .recording import story_up_to
 
 
 def _listed(value: object) -> Iterable[object]:
@@ -59,22 +63,63 @@ class _Model(BaseModel):
 
 
 class ScenarioMessage(_Model):
-    """One message of a scenario's chat, with the arguments of ``Session.append``."""
+    """One message of a scenario's chat, with the arguments of ``Session.append``.
+
+    With ``triage`` false, a user's line is added as it is.
+    """
 
     role: Literal["user", "assistant", "system"]
     text: str
     speaker: str | None = None
     hidden: bool = False
     access: dict[str, Any] | None = None
+    triage: bool = True
+
+
+class _Remembered(_Model):
+    content: str
+    pinned: bool = False
+    importance: float = 0.5
+    access: dict[str, Any] | None = None
+
+
+class _Action(_Model):
+    """What a host does between messages. ``force`` goes with ``apply``, and ``actor`` with ``patch``."""
+
+    apply: list[dict[str, Any]] | None = None
+    force: bool = False
+    patch: dict[str, Any] | None = None
+    actor: str | None = None
+    enter: str | None = None
+    leave: str | None = None
+    remember: _Remembered | None = None
+    user: Any = None
+
+
+def _kind_of_line(line: Any) -> str:
+    is_mapping = isinstance(line, Mapping) and not line.keys() & {"role", "text"}
+    is_action = bool(line.keys() & _Action.model_fields) if is_mapping else isinstance(line, _Action)
+    return "action" if is_action else "message"
+
+
+_Line = Annotated[
+    Annotated[ScenarioMessage, Tag("message")] | Annotated[_Action, Tag("action")],
+    Discriminator(_kind_of_line),
+]
 
 
 class Expect(_Model):
-    """``lore`` says of each entry whether it is in the prompt; an empty one means that none is."""
+    """``lore`` says of each entry whether it is in the prompt; an empty one means that none is.
+
+    ``sections`` has every label of the prompt, each with about how many tokens it takes.
+    """
 
     contains: _Texts = []
     not_contains: _Texts = []
     max_tokens: int | None = Field(default=None, ge=0)
     lore: Annotated[dict[str, StrictBool] | None, BeforeValidator(_wanted_entries)] = None
+    other_lore: StrictBool = True
+    sections: dict[str, int] | None = None
     state: dict[str, Any] = {}
     not_resolved: _Texts = []
     snapshot: Annotated[bool | str, BeforeValidator(_snapshot)] = False
@@ -92,7 +137,7 @@ class Scenario(_Model):
     variables: dict[str, Any] | None = None
     note: Any = None
     greeting: int | None = 0
-    chat: list[ScenarioMessage] = []
+    chat: list[_Line] = []
     actor: str | None = None
     mode: Literal["normal", "continue", "impersonate"] = "normal"
     budget: int | None = Field(default=None, gt=0)
@@ -108,11 +153,12 @@ class Scenario(_Model):
             # A misspelt key also leaves the right one missing, and the misspelling says more.
             first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
         place = first["loc"]
+        model: type[_Model] = Expect if place[1:] else Scenario
+        if place[:1] == ("chat",) and place[2:]:
+            model = ScenarioMessage if place[2] == "message" else _Remembered if place[4:] else _Action
+            place = (*place[:2], *place[3:])
         cause = first["msg"].removeprefix("Value error, ").replace("Input should", "should", 1)
         if first["type"] == "extra_forbidden":
-            model: type[_Model] = (
-                Scenario if not place[1:] else ScenarioMessage if place[0] == "chat" else Expect
-            )
             keys = model.model_fields
             if not place[1:] and place[0] in Expect.model_fields:
                 cause = "belongs under expect"
@@ -147,17 +193,7 @@ class Scenario(_Model):
     @staticmethod
     def of(session: Session, *, at: int | None = None, **fields: Any) -> "Scenario":
         """One that plays a story up to the head or ``at``. ``fields`` gives its ``name`` and the rest."""
-        setup, shipped = session.configuration(at=at), Library((), DEFAULT_LIMITS)
-        story = {
-            "card": [_card(card, shipped) for card in setup.cards],
-            "lorebooks": [_book(book, shipped) for book in setup.lorebooks],
-            "user": {"name": setup.user, "description": setup.persona} if setup.persona else setup.user,
-            **opening_of(session._timeline),
-            "note": setup.note if setup.note["text"] else None,
-            "greeting": None,
-            "chat": list(map(_line, session.history(at=at))),
-        }
-        return Scenario.read(story | fields)
+        return Scenario.read(story_up_to(session._timeline, session._timeline.at(at)) | fields)
 
     def to_yaml(self) -> str:
         """A list of one, which can stand under ``tests:`` or be appended to a ``NAME.tests.yaml``."""
@@ -167,27 +203,6 @@ class Scenario(_Model):
         if self.expect.lore is not None and all(self.expect.lore.values()):
             fields["expect"]["lore"] = list(self.expect.lore)
         return dump_yaml([fields])
-
-
-def _card(card: Card, shipped: Library) -> object:
-    """A shipped asset goes by its name. Any other is written out, so that the scenario needs no file."""
-    written = to_card_json(card)
-    names = (name for name in shipped.names("card") if name.casefold() == card.name.casefold())
-    same = (name for name in names if to_card_json(shipped.card(shipped.named("card", name))) == written)
-    return next(same, {key: written[key] for key in ("spec", "spec_version", "data")})
-
-
-def _book(book: Lorebook, shipped: Library) -> object:
-    names = (name for name in shipped.names("lorebook") if name.casefold() == book.name.casefold())
-    same = (
-        name for name in names if shipped.lorebook(shipped.named("lorebook", name)).entries == book.entries
-    )
-    return next(same, None) or to_world_info(book)
-
-
-def _line(message: Turn) -> dict[str, Any]:
-    access = None if message.access is GLOBAL else message.access.to_json()
-    return {name: getattr(message, name) for name in ScenarioMessage.model_fields} | {"access": access}
 
 
 _SNAPSHOT_NAME_LENGTH = 60

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._state import entity_node, initial_state
 from .._state.tree import META, VALUE, is_object
-from .._story import Step, Timeline
+from .._story import Setup, Step, Timeline
 from .._story.sql import sessions
 from .._story.sql.sessions import ROOT
 from .chats import OVERRIDES
@@ -39,7 +39,10 @@ def retell(
 def opening_of(timeline: Timeline) -> dict[str, Any]:
     """What the story began with that its cards do not give: a state, variables and a chat's overrides."""
     root = timeline.record(ROOT)
-    setup = timeline.setup(root)
+    # Without what was configured everywhere since, from which the root's state did not come.
+    setup = Setup(
+        timeline.snapshot(root).config, timeline.store.assets, timeline.row.tenant, timeline.store.limits
+    )
     scope, first = setup.scope(setup.first), setup.cards[setup.first]
     from_cards, _ = initial_state(initvar_entries(setup.cards, setup.attached_books), None, scope)
     card = entity_node(timeline.snapshot(root).data, scope, setup.first)

@@ -1,6 +1,7 @@
 """Holds a prompt against what a scenario expects."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
@@ -12,6 +13,7 @@ from .lore import LoreAnswer, fates, why
 
 _CONTEXT = 60
 _LIKENESS = 0.6
+_LEAST_SLACK = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +40,11 @@ def check(scenario: Scenario, session: Session, prompt: Prompt) -> Iterator[Fail
         yield Failure("max_tokens", message)
     if expect.lore is not None:
         yield from _lore(expect.lore, session, prompt)
+    # An empty ``lore`` has reported every entry already.
+    if not expect.other_lore and expect.lore != {}:
+        yield from _other_lore(expect.lore or {}, prompt)
+    if expect.sections is not None:
+        yield from _sections(expect.sections, section_sizes(prompt))
     if expect.state:
         yield from _state(expect.state, prompt.punchcards.state.to_display(), "")
     for path in expect.not_resolved:
@@ -123,6 +130,34 @@ def _lore(wanted: Mapping[str, bool], session: Session, prompt: Prompt) -> Itera
             yield Failure("lore", f"{name!r} is not in the prompt: {_cause(answers[0])}", name)
         elif present and not is_wanted:
             yield Failure("lore", f"{name!r} is in the prompt: {_cause(present[0])}", name)
+
+
+def _other_lore(named: Mapping[str, bool], prompt: Prompt) -> Iterator[Failure]:
+    known = {name.casefold() for name in named}
+    for fate in fates(prompt):
+        if fate.in_prompt and known.isdisjoint((fate.name.casefold(), str(fate.uid))):
+            yield Failure("other_lore", f"{fate.name!r} is in the prompt too: {fate.reason}")
+
+
+def section_sizes(prompt: Prompt) -> dict[str, int]:
+    """A message with no label counts under its file, as its line moves with every edit."""
+    sizes: Counter[str] = Counter()
+    for section in prompt.trace.sections:
+        if section.kept and section.tokens:
+            is_unnamed = section.label == f"{section.file}:{section.line}"
+            sizes[section.file if is_unnamed else section.label] += section.tokens
+    return dict(sizes)
+
+
+def _sections(wanted: Mapping[str, int], found: Mapping[str, int]) -> Iterator[Failure]:
+    for label in {**wanted, **found}:
+        if label not in found:
+            yield Failure("sections", f"the prompt has no section {label!r}", label)
+        elif label not in wanted:
+            yield Failure("sections", f"the prompt has a new section, {label!r}, of {found[label]:,} tokens")
+        elif abs(found[label] - wanted[label]) > max(wanted[label] / 10, _LEAST_SLACK):
+            message = f"the section {label!r} has {found[label]:,} tokens, not about {wanted[label]:,}"
+            yield Failure("sections", message, label)
 
 
 def _cause(answer: LoreAnswer) -> str:

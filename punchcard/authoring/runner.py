@@ -10,7 +10,18 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from .. import NARRATOR, Preset, Prompt, Runtime, Scenario, ScenarioCase, Session, load_card, load_preset
+from .. import (
+    NARRATOR,
+    Preset,
+    Prompt,
+    Runtime,
+    Scenario,
+    ScenarioCase,
+    Session,
+    Turn,
+    load_card,
+    load_preset,
+)
 from .. import open as open_runtime
 from ..errors import PunchcardError, UsageError
 from .checks import Failure, check
@@ -103,20 +114,40 @@ class _Story:
     def play(self) -> Prompt:
         session, scenario = self.session, self._scenario
         for number, line in enumerate(scenario.chat, 1):
-            if line.role == "user" and self._preset.triage and not line.hidden:
-                turn = session.ingest(line.text, speaker=line.speaker, access=line.access)
-            else:
-                # Each reply answers a prompt, so that sticky lore and variables advance as they do in play.
-                is_reply = line.role == "assistant" and line.speaker in (None, *self._names)
-                prompt = self._render(line.speaker, "normal") if is_reply else None
-                turn = session.append(**line.model_dump(), prompt=prompt)
+            fields = line.model_dump(exclude_none=True)
+            if "role" not in fields:
+                self._act(fields)
+                continue
             self.notes += [
                 f"message {number} of the chat: {each.text} was rejected: {each.message or each.code}"
-                for each in turn.rejected
+                for each in self._say(**fields).rejected
             ]
         catch_up(session, self._preset)
         is_narrator = scenario.actor == "narrator" and "narrator" not in self._names
         return self._render(NARRATOR if is_narrator else scenario.actor, scenario.mode)
+
+    def _say(self, role: str, text: str, *, triage: bool, hidden: bool, **fields: Any) -> Turn:
+        if role == "user" and triage and self._preset.triage and not hidden:
+            return self.session.ingest(text, **fields)
+        # Each reply answers a prompt, so that sticky lore and variables advance as they do in play.
+        speaker = fields.get("speaker")
+        is_reply = role == "assistant" and speaker in (None, *self._names)
+        prompt = self._render(speaker, "normal") if is_reply else None
+        return self.session.append(role, text, hidden=hidden, prompt=prompt, **fields)
+
+    def _act(self, action: Mapping[str, Any]) -> None:
+        session = self.session
+        calls: dict[str, Callable[[Any], object]] = {
+            "apply": lambda ops: session.apply(ops, force=action["force"]),
+            "patch": lambda patch: session.patch(patch, actor=action.get("actor")),
+            "enter": session.enter,
+            "leave": session.leave,
+            "remember": lambda fields: session.memory.add(**fields),
+            "user": lambda user: session.configure(user=user),
+        }
+        for key, call in calls.items():
+            if key in action:
+                call(action[key])
 
     def _render(self, actor: str | None, mode: str) -> Prompt:
         scenario = self._scenario
