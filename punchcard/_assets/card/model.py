@@ -96,6 +96,7 @@ def card_dialect(card: Card) -> Dialect:
 
 
 def card_features(card: Card) -> list[Feature]:
+    """What it uses beyond text and macros, and which of that always runs."""
     return features_of(card.extensions, card.lorebook, prompt_texts(card))
 
 
