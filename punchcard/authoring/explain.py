@@ -41,7 +41,7 @@ def cached_prefix(earlier: Prompt, later: Prompt, count: Callable[[str], int]) -
     if same < len(old):
         label, reason = _culprit(old, new, same)
         if same < len(new) and old[same].message | {"content": ""} == new[same].message | {"content": ""}:
-            shared = _shared_start(old[same].message["content"], new[same].message["content"])
+            shared = shared_start(old[same].message["content"], new[same].message["content"])
             tokens += min(count(shared), new[same].tokens)
     labels = [line.label for line in new]
     is_early = label not in (None, _HISTORY) and _HISTORY in labels and same <= labels.index(_HISTORY)
@@ -53,7 +53,7 @@ def _lines(prompt: Prompt) -> list[_Sent]:
     return list(map(_Sent, prompt.messages, prompt.trace.labels, prompt.trace.message_tokens))
 
 
-def _shared_start(first: str, second: str) -> str:
+def shared_start(first: str, second: str) -> str:
     pairs = enumerate(zip(first, second, strict=False))
     return first[: next((index for index, (one, other) in pairs if one != other), len(second))]
 

@@ -2,11 +2,16 @@
 
 import json
 import shutil
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
 from tests.postgres import missing
+from tests.server.serving import serve_command
+
+ANN = {"name": "Ann", "description": "A miller.", "first_mes": "Welcome to the mill, {{user}}."}
+RYE = {"name": "Rye", "entries": [{"constant": True, "content": "Rye is dear this year."}]}
+TEMPLATE = '{% message "system", label="mine" %}\nHello, {{ char }}.\n{% endmessage %}\n{% history %}\n'
 
 _FLAGS = (
     "--disable-gpu",
@@ -28,7 +33,19 @@ def chromium():
         yield playwright.chromium.launch(executable_path=program, args=_FLAGS)
 
 
-def long_chat(count):
+class Server(ExitStack):
+    """``punchcard serve``, which can be killed and started again at the same address."""
+
+    def __init__(self, *arguments):
+        super().__init__()
+        self._arguments = arguments
+        self.url = self.enter_context(serve_command(*arguments)).url
+
+    def start(self):
+        self.enter_context(serve_command(*self._arguments, "--port", self.url.rpartition(":")[2]))
+
+
+def long_chat(count, swiped=()):
     lines = [{"user_name": "Kai", "character_name": "Maren", "chat_metadata": {}}]
     for number in range(1, count + 1):
         is_user = number % 2 == 0
@@ -36,6 +53,8 @@ def long_chat(count):
         if number % 10 == 1:
             text += "\n<UpdateVariable>\n_.add('traveller.coins', 1); // found\n</UpdateVariable>"
         lines.append({"name": "Kai" if is_user else "Maren", "is_user": is_user, "mes": text})
+        if number in swiped:
+            lines[-1] |= {"swipes": [f"Another way at {number}.", text], "swipe_id": 1}
     return "\n".join(map(json.dumps, lines))
 
 
@@ -48,15 +67,17 @@ def large_book(count):
 
 
 class Workbench:
-    def __init__(self, page, url):
+    def __init__(self, page, url, faults=None):
         self.page, self.url = page, url
-        self.faults = []
+        self.faults = [] if faults is None else faults
         page.set_default_timeout(120_000)
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("console", self._hear)
         # Catching the file dialog takes a moment to switch on, and a key press is quicker.
         page.on("filechooser", lambda chooser: None)
-        self.source = page.get_by_label("Source")
+        self.source = page.get_by_label("Source", exact=True)
+        self.message = page.get_by_role("textbox", name="Message")
+        self.cast = page.locator("#cast")
         self.prompt = page.locator("#messages")
         self.problem = page.locator("#problem")
         self.notices = page.locator("#notices")
@@ -65,7 +86,57 @@ class Workbench:
 
     def visit(self, query=""):
         self.page.goto(self.url + query)
-        expect(self.prompt.locator("article").first).to_be_attached()
+        self.settle()
+
+    def reload(self):
+        self.page.reload()
+        self.settle()
+
+    def another_tab(self, query=""):
+        other = Workbench(self.page.context.new_page(), self.url, self.faults)
+        other.visit(query)
+        return other
+
+    @property
+    def story(self):
+        return self.page.evaluate("new URLSearchParams(location.search).get('session')")
+
+    def call(self, path, data=None, method=None):
+        """The public API, as another program would use it."""
+        answer = self.page.request.fetch(
+            f"{self.url}/v1/{path}", method=method or ("GET" if data is None else "POST"), data=data
+        )
+        assert answer.ok, answer.text()
+        return answer.json()
+
+    def texts(self, story=None):
+        """Of every branch."""
+        turns = self.call(f"sessions/{story or self.story}/turns?limit=1000")["items"]
+        return [turn["text"] for turn in turns if turn["text"]]
+
+    def undo(self, notice):
+        self.notices.locator(".notice", has_text=notice).first.get_by_role("button", name="Undo").click()
+        self.settle()
+
+    def dismiss(self):
+        self.page.keyboard.press("Escape")
+
+    def recast(self, *toggled, first=None, user=None, target=None):
+        self.press("Cast and lore…")
+        for name in toggled:
+            self.page.get_by_role("dialog").get_by_role("checkbox", name=name).click()
+        if first:
+            self.choose("First card", first)
+        if user:
+            self.page.get_by_label("Player's name").fill(user)
+        if target:
+            self.page.get_by_role("radio", name=target).check()
+        self.press("Apply")
+        self.settle()
+
+    def listed(self, story):
+        """Its row, in the open list."""
+        return self.page.locator(f'#stories [data-id="{story}"]')
 
     def pick(self, files):
         """Each value is a file's bytes, its text, or what its JSON holds."""
@@ -86,6 +157,7 @@ class Workbench:
 
     def choose(self, label, option):
         self.page.get_by_role("combobox", name=label).select_option(option)
+        self.settle()
 
     def tab(self, name):
         self.page.get_by_role("tab", name=name).click()
@@ -96,7 +168,7 @@ class Workbench:
         self.source.fill(text)
 
     def say(self, text):
-        self.page.get_by_role("textbox", name="Message").fill(text)
+        self.message.fill(text)
         self.press("Add")
         self.settle()
 

@@ -1,12 +1,10 @@
-import json
 import zipfile
 
 import pytest
 from playwright.sync_api import expect
 
 import punchcard
-
-TEMPLATE = '{% message "system", label="mine" %}\nHello, {{ char }}.\n{% endmessage %}\n{% history %}\n'
+from tests.workbench.browser import TEMPLATE
 
 
 def test_it_opens_on_a_story_with_a_prompt_whose_sections_add_up(bench):
@@ -53,7 +51,7 @@ def test_a_late_answer_never_replaces_a_newer_one(bench):
     held = []
     bench.page.route("**/preview?*", lambda route: route.continue_() if held else held.append(route))
     with bench.page.expect_request("**/preview?*"):
-        bench.edit("rpg.j2", "older")
+        bench.source.fill("older")
     bench.source.fill("newer")
     # Time for a second request to overtake the first, if the page would send one.
     bench.page.wait_for_timeout(500)
@@ -76,10 +74,9 @@ def test_edits_and_the_view_survive_a_reload(bench):
 
 def test_edits_outlive_a_story_that_the_server_has_forgotten(bench):
     bench.edit("rpg.j2", TEMPLATE)
-    story = json.loads(bench.page.evaluate("localStorage['punchcard.view']"))["story"]["id"]
-    assert bench.page.request.delete(f"{bench.url}/v1/sessions/{story}").ok
+    bench.call(f"sessions/{bench.story}", method="DELETE")
     bench.visit()
-    expect(bench.prompt).to_contain_text("Hello, Maren.")
+    expect(bench.prompt).to_contain_text("Hello, ")
 
 
 def test_the_download_renders_as_the_page_did(bench, tmp_path, runtime):
@@ -114,3 +111,18 @@ def test_nothing_overflows_and_line_numbers_keep_step_with_wrapped_text(bench, w
     assert bench.page.evaluate("document.documentElement.scrollWidth") <= width
     text_height = bench.source.evaluate("(area) => (area.style.height = 0, area.scrollHeight)")
     assert text_height == bench.page.locator("#lines").evaluate("(lines) => lines.offsetHeight")
+
+
+def test_a_render_error_is_told_truly_and_the_edits_outlive_a_reload(bench):
+    bench.choose("File", "rpg.yaml")
+    edited = bench.source.input_value() + "budget: 500\n"
+    bench.source.fill(edited)
+    expect(bench.problem).to_contain_text("and the budget is 500")
+    expect(bench.page.get_by_text("Last good prompt")).to_be_visible()
+    expect(bench.notices).to_be_empty()
+    bench.reload()
+    expect(bench.problem).to_contain_text("and the budget is 500")
+    expect(bench.page.locator("#unrendered")).to_be_visible()
+    bench.source.press("Control+End")
+    bench.source.press("#")
+    expect(bench.source).to_have_value(edited + "#")

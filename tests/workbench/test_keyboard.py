@@ -34,10 +34,10 @@ def test_the_whole_page_works_with_no_mouse(bench):
     expect(bench.turns).to_have_attribute("aria-activedescendant", bench.selected.get_attribute("id"))
 
     tab_to(bench, "message")
-    for text in ("Two loaves.", "Here you are."):
-        keys.type(text)
-        keys.press("Control+Enter")
-        expect(bench.selected).to_contain_text(text)
+    keys.type("Two loaves.")
+    keys.press("Control+Shift+Enter")
+    expect(bench.selected).to_contain_text("Reply")
+    bench.settle()
     tab_to(bench, "swipe")
     keys.press("Space")
     expect(page.locator("#message")).to_be_focused()
@@ -54,7 +54,8 @@ def test_the_whole_page_works_with_no_mouse(bench):
     expect(bench.prompt.locator("p")).to_have_text(["For Kai"])
 
     tab_to(bench, "tab-messages")
-    keys.press("End")
+    for key in ("End", "ArrowLeft", "ArrowLeft"):
+        keys.press(key)
     expect(page.get_by_role("tabpanel", name="State")).to_contain_text("This story has no state.")
 
     tab_to(bench, "scenario-open", "Shift+Tab")
@@ -69,16 +70,17 @@ def test_the_whole_page_works_with_no_mouse(bench):
 def test_every_control_has_a_name(bench):
     protocol = bench.page.context.new_cdp_session(bench.page)
     roles = {"button", "checkbox", "combobox", "dialog", "listbox", "option", "searchbox", "tab", "textbox"}
+    roles |= {"radio", "spinbutton"}
 
     def names():
         nodes = protocol.send("Accessibility.getFullAXTree")["nodes"]
         return [node["name"]["value"] for node in nodes if node.get("role", {}).get("value") in roles]
 
-    for tab in ("Messages", "Sections", "Lore", "State"):
+    for tab in ("Messages", "Sections", "As sent", "Lore", "State", "Memory", "Cards"):
         bench.tab(tab)
         assert len(names()) > 20
         assert all(names())
-    for button in ("Cast and lore…", "New…", "Save scenario…"):
+    for button in ("Stories…", "Cast and lore…", "New…", "Save scenario…"):
         bench.press(button)
         expect(bench.page.get_by_role("dialog")).to_be_visible()
         assert all(names())

@@ -1,3 +1,4 @@
+import base64
 import json
 import re
 from pathlib import Path
@@ -8,7 +9,7 @@ import punchcard
 from tests.server.serving import serving
 
 RPG = {"preset": "rpg.yaml"}
-WISH = {"name": "A case", "expect": ["lore", "state", "max_tokens"], "contains": [], "not_contains": []}
+WISH = {"name": "A case", "same": ["lore", "state", "sections"], "contains": [], "not_contains": []}
 
 
 @pytest.fixture(scope="module")
@@ -23,17 +24,20 @@ def client(runtime):
         yield client
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def example(client):
     return client.post("/workbench/sessions").json()["id"]
 
 
 def drop(client, story, content, name="file"):
-    return client.put(f"/workbench/sessions/{story}/file", params={"name": name}, content=content)
+    """What became of the file, with the ``story`` that it gave."""
+    upload = {"name": name, "content": base64.b64encode(content).decode()}
+    opened = client.post(f"/workbench/sessions/{story}/files", json={"tip": 0, "files": [upload]}).json()
+    return {**opened["files"][0], "story": opened["story"]}
 
 
 def at_head(client, story, route, draft=RPG, **more):
-    tip = client.get(f"/workbench/sessions/{story}/branch").json()["tip"]
+    tip = client.get(f"/workbench/sessions/{story}").json()["tip"]
     return client.post(f"/workbench/sessions/{story}/{route}", json={"draft": draft, "at": tip, **more})
 
 
@@ -53,21 +57,20 @@ def at_head(client, story, route, draft=RPG, **more):
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_file_is_recognised_by_its_content(client, example, content, kind, encoding):
-    assert drop(client, example, content.encode(encoding), "misnamed.png").json()["kind"] == kind
+    assert drop(client, example, content.encode(encoding), "misnamed.png")["kind"] == kind
 
 
 @pytest.mark.parametrize("content", [b"", b"\0\1\2", b"Just a note.", b"[1, 2]", b"\x89PNG\r\n\x1a\n"])
 def test_a_file_of_no_kind_is_refused_by_name(client, example, content):
-    answer = drop(client, example, content, "odd.bin")
-    assert answer.status_code == 422
-    assert answer.json()["detail"].startswith("odd.bin: ")
+    opened = drop(client, example, content, "odd.bin")
+    assert opened["error"].startswith("odd.bin: ") and opened["story"] is None
 
 
 def test_every_sample_opens_as_its_kind_and_gives_a_scenario_that_passes(client, example, shared):
     manifest = json.loads((shared / "samples/manifest.json").read_text())
     kinds = {"card": "card", "lore": "lorebook", "chat": "chat", "preset": "preset"}
     for file in (row["file"] for row in manifest if row["file"].partition("_")[0] in kinds):
-        opened = drop(client, example, (shared / "samples" / file).read_bytes()).json()
+        opened = drop(client, example, (shared / "samples" / file).read_bytes())
         assert opened.get("kind") == kinds[file.partition("_")[0]], (file, opened)
         draft = {"preset": next(iter(opened["files"])), "files": opened["files"]} if opened["files"] else RPG
         story = opened["story"]["id"] if opened["story"] else example
@@ -103,7 +106,7 @@ def test_a_draft_names_no_file_outside_itself(client, example, name):
     assert at_head(client, example, "preview", {"preset": name}).status_code == 422
 
 
-def test_a_new_book_and_a_scenario_keep_what_a_story_began_with(client, runtime):
+def test_a_copy_and_a_scenario_keep_what_a_story_began_with(client, runtime):
     session = runtime.create_session(
         {"name": "Ann", "scenario": "Noon."},
         state={"gold": [3, "Coins"], "bag": {"$value": ["rope", "lamp"]}, "a.b": {"c d": 1}},
@@ -112,16 +115,19 @@ def test_a_new_book_and_a_scenario_keep_what_a_story_began_with(client, runtime)
         note="Be brief.",
     )
     session.append("assistant", "Paid.<UpdateVariable>_.add('gold', 1);</UpdateVariable>")
-    story = drop(client, session.id, '{"entries": [{"keys": ["rye"], "content": "Dear."}]}').json()["story"]
+    swaps = [{"kind": "lorebook", "source": "saltmere"}]
+    asked = {"tip": session.head.id, "swaps": swaps, "title": "A copy", "chat": True}
+    story = client.post(f"/workbench/sessions/{session.id}/copy", json=asked).json()["story"]
+    session.configure(lorebooks=["saltmere"])
     copy = runtime.session(story["id"])
     assert copy.render().messages == session.render().messages
     assert copy.render_string("{{ vars.mood }}") == "calm"
     saved = at_head(client, copy.id, "scenario", **WISH).json()
-    assert (saved["failures"], saved["same_prompt"]) == ([], True)
+    assert (saved["failures"], saved["differing"]) == ([], [])
 
 
 def test_a_save_opens_beside_its_original(client, runtime, example):
-    opened = drop(client, example, runtime.session(example).export_save()).json()
+    opened = drop(client, example, runtime.session(example).export_save())
     assert opened["story"]["id"] != example
     assert opened["story"]["cards"] == ["Maren", "Osric"]
 

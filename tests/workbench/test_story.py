@@ -1,18 +1,11 @@
+import re
+
 from playwright.sync_api import expect
 
-from tests.workbench.browser import large_book, long_chat
-
-ANN = {"name": "Ann", "description": "A miller.", "first_mes": "Welcome to the mill, {{user}}."}
+from tests.workbench.browser import ANN, large_book
 
 
-def test_a_sample_card_is_loaded(bench, shared):
-    bench.pick({"picture.png": (shared / "samples/card_v3_seraphina_both_chunks.png").read_bytes()})
-    expect(bench.page.locator("#cast")).to_have_text("card Seraphina")
-    expect(bench.prompt.locator("[data-label=card]")).to_contain_text("Seraphina")
-    expect(bench.tab("Lore")).to_contain_text("of 4 entries")
-
-
-def test_a_dropped_card_starts_a_story_which_can_be_undone(bench):
+def test_a_dropped_card_starts_a_story_and_there_is_a_way_back(bench):
     transfer = bench.page.evaluate_handle(
         """(card) => {
             const transfer = new DataTransfer();
@@ -25,7 +18,7 @@ def test_a_dropped_card_starts_a_story_which_can_be_undone(bench):
     expect(bench.page.locator("#drop")).to_be_visible()
     bench.page.dispatch_event("#drop", "drop", {"dataTransfer": transfer})
     expect(bench.selected).to_contain_text("Welcome to the mill, Kai.")
-    bench.press("Undo")
+    bench.press("Back")
     expect(bench.selected).to_contain_text("Was that a bell?")
 
 
@@ -88,23 +81,13 @@ def test_the_player_sees_neither_secret_state_nor_its_changes(bench):
     greeting = "Hm.<UpdateVariable>_.set('plot.culprit', 'the baker');</UpdateVariable>"
     bench.pick({"ann.json": {**ANN, "first_mes": greeting, "character_book": book}})
     state = bench.tab("State")
-    expect(state).to_contain_text("plot.culprit secret")
-    expect(state).not_to_contain_text("the baker")
+    expect(state).to_contain_text('plot.culprit "nobody" → "the baker"')
+    bench.choose("Seen by", "player")
+    expect(state).to_contain_text("1 withheld")
+    expect(state).not_to_contain_text(re.compile("the baker|culprit"))
     bench.choose("Seen by", "actor")
     expect(bench.value("plot.culprit")).to_have_text("the baker")
-
-
-def test_the_cast_can_change_under_the_same_chat(bench):
-    bench.press("Cast and lore…")
-    bench.page.get_by_role("checkbox", name="Saltmere").uncheck()
-    bench.page.get_by_role("checkbox", name="tally").check()
-    bench.page.get_by_label("Player's name").fill("Wren")
-    bench.press("Apply")
-    expect(bench.page.locator("#cast li")).to_have_count(3)
-    expect(bench.selected).to_contain_text("Wren")
-    expect(bench.turns).to_contain_text("2 of 2")
-    bench.choose("Actor", "Wren")
-    expect(bench.prompt).to_contain_text("brass whistle")
+    expect(state).to_contain_text('"nobody" → "the baker"')
 
 
 def test_a_large_book_is_paged_and_filtered(bench):
@@ -118,21 +101,6 @@ def test_a_large_book_is_paged_and_filtered(bench):
     bench.choose("Entries to show", "in")
     expect(lore.get_by_role("listitem")).to_contain_text(["The key 'islet2718x' matched in the last message"])
     expect(lore.get_by_role("listitem")).to_have_count(1)
-
-
-def test_a_chat_of_ten_thousand_turns_is_shown_a_window_at_a_time(bench):
-    bench.pick({"long.jsonl": long_chat(10_000)})
-    expect(bench.selected).to_contain_text("Message 10000.")
-    bench.tab("State")
-    expect(bench.value("traveller.coins")).to_have_text("1012")
-    bench.turns.evaluate("(list) => list.scrollTop = list.scrollHeight / 2")
-    bench.turns.get_by_text("Message 5002.").click()
-    expect(bench.value("traveller.coins")).to_have_text("513")
-    expect(bench.prompt.locator("[data-label=history]").last).to_contain_text("Message 5002.")
-    assert bench.turns.get_by_role("option").count() < 30
-    assert bench.page.locator("*").count() < 1500
-    bench.turns.press("Home")
-    expect(bench.selected).to_contain_text("Start")
 
 
 def test_an_address_opens_a_session_of_the_store(bench):

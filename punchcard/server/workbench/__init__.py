@@ -1,12 +1,13 @@
 """The workbench: one page for preset authors, and the routes that only it needs."""
 
+import secrets
 from functools import cache
 from pathlib import Path
 
 from fastapi import APIRouter, FastAPI, Response
 
 from ...errors import NotFoundError
-from . import preview, stories, tree
+from . import cast, display, drafts, files, memory, play, preview, scenario, stories, tree
 
 router = APIRouter()
 
@@ -19,6 +20,7 @@ _POLICY = (
     "style-src 'self'",
     "img-src 'self'",
     "connect-src 'self'",
+    "frame-src 'self'",
     "base-uri 'none'",
     "form-action 'none'",
     "frame-ancestors 'none'",
@@ -56,6 +58,7 @@ def _files() -> dict[str, Path]:
 
 def add_workbench(app: FastAPI) -> None:
     """These routes change with the page, so they are left out of the OpenAPI schema."""
+    app.state.workbench_run = secrets.token_hex(8)
     app.include_router(router, include_in_schema=False)
-    for module in (preview, stories, tree):
+    for module in (cast, display, drafts, files, memory, play, preview, scenario, stories, tree):
         app.include_router(module.router, prefix="/workbench", include_in_schema=False)

@@ -1,4 +1,5 @@
 # The story that the workbench opens on. It has a secret, a swipe, lore and changes to the state.
+title: The crossing
 cards: [maren, osric]
 lorebooks: [saltmere]
 user: Kai

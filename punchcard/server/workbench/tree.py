@@ -1,27 +1,23 @@
-"""One branch of a story, a window at a time. Looking never moves the head."""
+"""One branch of a story and its Change Log, a window at a time. Looking never moves the head."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from jsonpointer import resolve_pointer
 
-from ... import Access, Turn
+from ... import HOST, Access, Change, NotFoundError, Page, Rejection, Session, Turn
 from ..calls import Actor, Reads, SessionId, to_actor
 from ..wire import Json, Limit
 
 router = APIRouter(prefix="/sessions/{session}")
 
 _EXCERPT = 480
-
-
-@dataclass
-class Branch:
-    """The turns from the root, at depth 0, to ``tip``."""
-
-    tip: int
-    length: int
+_LOG_PAGE = 20
+_MOST_READ = 5000
 
 
 @dataclass
@@ -34,17 +30,10 @@ class Row:
     speaker: str
     excerpt: str
     siblings: list[int]
+    route: str | None
     hidden: bool
     secret: bool
     seen: bool
-
-
-@router.get("/branch")
-def find_branch(caller: Reads, id: SessionId, through: int | None = None) -> Json:
-    """The longest branch through a turn, or else the head's."""
-    session = caller.runtime.session(id)
-    tip = session.head if through is None else session.tree.tip(through)
-    return Json(Branch(tip.id, tip.depth + 1))
 
 
 @router.get("/rows")
@@ -66,9 +55,10 @@ def list_rows(
             id=turn.id,
             depth=turn.depth,
             role=turn.role,
-            speaker=turn.speaker or ("Start" if turn.parent is None else "No message"),
-            excerpt=_excerpt(session.tree.describe(turn.id)),
+            speaker=_heading(turn),
+            excerpt=_excerpt(turn.action or session.tree.describe(turn.id)),
             siblings=[sibling.id for sibling in siblings],
+            route=turn.route,
             hidden=turn.hidden,
             secret=turn.access != Access(),
             seen=sees(turn.access),
@@ -76,6 +66,62 @@ def list_rows(
 
     turns = islice(session.tree.ancestors(at=tip, depth=end), max(end - start + 1, 0))
     return Json([row(turn) for turn in turns][::-1])
+
+
+@dataclass
+class LogEntry:
+    """``withheld`` counts the changes and rejected commands that the actor may not know."""
+
+    id: int
+    speaker: str
+    excerpt: str
+    changes: list[Change]
+    rejected: list[Rejection]
+    withheld: int
+
+
+@router.get("/changes")
+def list_changes(
+    caller: Reads, id: SessionId, at: int, actor: Actor = None, cursor: int | None = None
+) -> Json:
+    """The Change Log up to ``at`` as an actor may know it, newest first."""
+    session, viewer = caller.runtime.session(id), to_actor(actor)
+    entries: list[LogEntry] = []
+    for read, turn in enumerate(session.tree.ancestors(at=at if cursor is None else cursor)):
+        if not (turn.changes or turn.rejected or read == _MOST_READ):
+            continue
+        if len(entries) == _LOG_PAGE or read == _MOST_READ:
+            return Json(Page(entries, turn.id))
+        changes = _visible_changes(session, turn, viewer, at)
+        rejected = turn.rejected if viewer in (HOST, turn.speaker) else []
+        withheld = len(turn.changes) + len(turn.rejected) - len(changes) - len(rejected)
+        text = session.tree.describe(turn.id) if session.can_access(viewer, turn.access, at=at) else ""
+        entries.append(LogEntry(turn.id, _heading(turn), _excerpt(text), changes, rejected, withheld))
+    return Json(Page(entries, None))
+
+
+def _visible_changes(session: Session, turn: Turn, actor: str | None, at: int) -> list[Change]:
+    """Those of a turn that the actor may know, whose values it saw as the host did, before and after."""
+    if actor == HOST:
+        return turn.changes
+    if not session.can_access(actor, turn.access, at=at):
+        return []
+
+    def values(viewer: str | None) -> list[list[object]]:
+        states = [
+            session.punchcards(actor=viewer, at=each).state.to_display() for each in (turn.parent, turn.id)
+        ]
+        return [[resolve_pointer(state, each.path, None) for state in states] for each in turn.changes]
+
+    # One who had not joined yet is shown none.
+    with suppress(NotFoundError):
+        views = zip(turn.changes, values(actor), values(HOST), strict=True)
+        return [change for change, own, whole in views if own == whole != [None, None]]
+    return []
+
+
+def _heading(turn: Turn) -> str:
+    return turn.speaker or ("Start" if turn.parent is None else "Action" if turn.action else "No message")
 
 
 def _excerpt(text: str) -> str:

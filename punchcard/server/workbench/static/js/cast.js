@@ -1,15 +1,23 @@
 // Shows and changes the story's cards, lorebooks and player.
 
 import { api } from "./api.js";
-import { $, h, onClick } from "./dom.js";
+import { $, fillSelect, h, onClick } from "./dom.js";
 import { notify } from "./notices.js";
+import { connect, server, wrote } from "./server.js";
+import { showNew } from "./stories.js";
 import { inTurn } from "./tasks.js";
-import { onView, openStory, view } from "./view.js";
+import { onView, showChanged, view } from "./view.js";
 
-/** For a notice's Undo: call it before the story is replaced. */
-export function wayBack() {
-  const { id } = view.story;
-  return () => inTurn(async () => openStory(await api.story(id)));
+// The story as the dialog found it. Only what differs from that is sent, so another tab's change stays.
+let found;
+
+/** For a notice: takes back one change of the cast, in its own story, and leaves all that came later. */
+export function undoing({ id, tip }, undo) {
+  const run = async () => {
+    showChanged((await api.recast(id, { ...undo, tip: id === view.story.id ? view.story.tip : tip })).story);
+    wrote(id);
+  };
+  return ["Undo", () => inTurn(run)];
 }
 
 function drawChoices(id, present, offered) {
@@ -20,27 +28,60 @@ function drawChoices(id, present, offered) {
 
 const chosen = (id) => [...$(id).querySelectorAll(":checked")].map((box) => box.value);
 
+/** A card of the library has no name of its own until it has joined. */
+function drawFirst() {
+  const staying = chosen("cast-cards").filter((name) => found.cards.includes(name));
+  fillSelect(
+    $("cast-first"),
+    staying.map((name) => [name, name]),
+    $("cast-first").value,
+  );
+  $("cast-first").parentElement.hidden = staying.length < 2;
+}
+
 async function open() {
-  const library = await api.library();
-  drawChoices("cast-cards", view.story.cards, library.cards);
-  drawChoices("cast-books", view.story.lorebooks, library.lorebooks);
-  $("cast-user").value = view.story.user;
-  $("cast-keep").checked = true;
+  await connect();
+  found = view.story;
+  $("cast-form").reset();
+  drawChoices("cast-cards", found.cards, server.cards);
+  drawChoices("cast-books", found.lorebooks, server.lorebooks);
+  drawFirst();
+  $("cast-user").value = found.user;
+  $("cast-persona").value = found.persona;
+  $("cast-error").replaceChildren();
   $("cast-dialog").showModal();
 }
 
-async function apply() {
-  const [undo, keep] = [wayBack(), $("cast-keep").checked];
-  const cast = { cards: chosen("cast-cards"), lorebooks: chosen("cast-books"), user: $("cast-user").value };
-  await openStory(await api.recast(view.story.id, { ...cast, keep_chat: keep }), keep);
-  notify(keep ? "Changed the cast and lore." : "Started a new chat.", { undo });
-}
+const swaps = (kind, before, after) => [
+  ...before.filter((name) => !after.includes(name)).map((name) => ({ kind, name })),
+  ...after.filter((name) => !before.includes(name)).map((source) => ({ kind, source })),
+];
 
-async function loadExample() {
-  const undo = wayBack();
+async function apply() {
+  if (!$("cast-dialog").open) return;
+  const setting = (id, old) => ($(id).value === old ? null : { value: $(id).value });
+  const change = {
+    tip: found.tip,
+    swaps: [
+      ...swaps("card", found.cards, chosen("cast-cards")),
+      ...swaps("lorebook", found.lorebooks, chosen("cast-books")),
+    ],
+    first: $("cast-first").value ? setting("cast-first", found.cards[0]) : null,
+    user: setting("cast-user", found.user),
+    persona: setting("cast-persona", found.persona.replace(/\r\n?/g, "\n")),
+  };
+  const target = $("cast-form").elements.target.value;
+  if (target === "story") {
+    const { story, undo, warnings } = await api.recast(found.id, change);
+    showChanged(story);
+    wrote(story.id);
+    notify("Changed the cast and lore.", { warnings, action: undoing(story, undo) });
+  } else {
+    const title = `${found.title.slice(0, 180)} (${target === "copy" ? "copy" : "new chat"})`;
+    const { story } = await api.copy(found.id, { ...change, title, chat: target === "copy" });
+    notify(`Started “${title}”.`, { action: showNew(story) });
+  }
   $("cast-dialog").close();
-  await openStory(await api.example());
-  notify("Loaded the example.", { undo });
 }
 
 onView(({ story }) => {
@@ -49,5 +90,8 @@ onView(({ story }) => {
     $("cast").replaceChildren(...story.cards.map(chip("card")), ...story.lorebooks.map(chip("lore")));
 });
 onClick("cast-open", () => inTurn(open));
-onClick("cast-example", () => inTurn(loadExample));
-$("cast-dialog").addEventListener("submit", () => inTurn(apply));
+$("cast-cards").addEventListener("change", drawFirst);
+$("cast-form").addEventListener("submit", (event) => {
+  event.preventDefault();
+  inTurn(() => apply().catch((error) => $("cast-error").replaceChildren(h("li", {}, error.message))));
+});

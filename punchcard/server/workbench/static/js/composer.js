@@ -1,12 +1,26 @@
-// Adds a message after the selected turn, which starts a branch if that turn has a later one.
+// Adds a message after the selected turn, or has the model write one. After an older turn, that starts a branch.
 
-import { api } from "./api.js";
+import { api, Refusal } from "./api.js";
 import { $, fillSelect, onClick } from "./dom.js";
 import { request } from "./draft.js";
-import { inTurn } from "./tasks.js";
-import { look, onView, rowAt, snapshot, view } from "./view.js";
+import { notify, report } from "./notices.js";
+import { recall, remember } from "./saved.js";
+import { server, wrote } from "./server.js";
+import { busy, inTurn } from "./tasks.js";
+import { revealOutcome } from "./turn.js";
+import { catchUp, look, onView, rowAt, show, snapshot, view } from "./view.js";
+
+const MOVED_ON = "The story has moved on, so nothing was added. Its new turns are shown now.";
+
+// `unanswered` is a request that may have been stored. It is sent again as it was, and so stored once.
+const unsent = recall("message", { text: "", unanswered: null }, "sessionStorage");
+let playing = null;
 
 const speaker = () => JSON.parse($("speaker").value);
+
+function note(changes) {
+  remember("message", Object.assign(unsent, changes), "sessionStorage");
+}
 
 function drawSpeakers(chosen = $("speaker").value) {
   const { cards, user } = view.story;
@@ -21,46 +35,103 @@ function drawSpeakers(chosen = $("speaker").value) {
     role === "assistant" ? `A reply from ${name}; its updates are run` : `A message from ${name}`;
 }
 
+async function showTurn(id, turn) {
+  wrote(id);
+  if (id !== view.story.id) return;
+  show(await api.story(id, turn.id), turn.depth);
+  const { cards, user } = view.story;
+  const replier = cards.includes(view.actor) ? view.actor : cards[0];
+  // With a model to reply, the author goes on as the player.
+  drawSpeakers(
+    JSON.stringify(turn.role === "user" && !server.model ? ["assistant", replier] : ["user", user]),
+  );
+  revealOutcome(turn);
+}
+
 async function add() {
   const text = $("message").value;
   if (!text) return;
   const [role, name] = speaker();
   const { story, at } = await snapshot();
-  // A reply answers a prompt, so that sticky lore and variables advance as they do in play.
-  const answered =
-    role === "assistant" ? await api.preview(story.id, { draft: request(), at, actor: name }) : {};
-  await api.checkout(story.id, at);
-  const turn = await api.append(story.id, {
-    role,
-    text,
-    speaker: name,
-    prompt: answered.prompt?.receipt,
-    expect_head: at,
+  if (unsent.unanswered?.id !== story.id || unsent.unanswered.said.text !== text) {
+    const said = { role, text, speaker: name, at, expect_head: story.head, draft: request() };
+    note({ unanswered: { id: story.id, said, key: crypto.randomUUID() } });
+  }
+  const turn = await api.say(story.id, unsent.unanswered.said, unsent.unanswered.key).catch(async (error) => {
+    if (error.status >= 400 && error.status < 500) note({ unanswered: null });
+    if (error.status !== 409) throw error;
+    await catchUp({ follows: true });
+    throw new Refusal(MOVED_ON, 409);
   });
   if ($("message").value === text) $("message").value = "";
-  look({ tip: turn.id, length: view.depth + 2, depth: view.depth + 1 });
-  const replier = story.cards.includes(view.actor) ? view.actor : story.cards[0];
-  drawSpeakers(JSON.stringify(role === "user" ? ["assistant", replier] : ["user", story.user]));
+  note({ text: $("message").value, unanswered: null });
+  await showTurn(story.id, turn);
 }
 
+/** Only looks: the old reply stays where it is, and the next message becomes its sibling. */
 async function swipe() {
-  const { story, at } = await snapshot();
-  await api.checkout(story.id, at);
-  const head = await api.swipe(story.id);
   let depth = view.depth;
-  while ((await rowAt(depth)).id !== head.id) depth--;
-  look({ depth });
-  drawSpeakers(JSON.stringify(["assistant", (await rowAt(depth + 1)).speaker]));
+  while (depth && (await rowAt(depth)).role !== "assistant") depth--;
+  if (!depth) return notify("There is no reply to swipe at or before this turn.");
+  const { speaker: name } = await rowAt(depth);
+  look({ depth: depth - 1, ...(view.story.cards.includes(name) && { actor: name }) });
+  drawSpeakers(JSON.stringify(["assistant", name]));
   $("message").focus();
 }
 
-onView((changes) => changes.story && drawSpeakers());
+function drawPlaying(controller) {
+  playing = controller;
+  $("play").textContent = playing ? "Stop" : "Play";
+  for (const id of ["add", "swipe"]) $(id).setAttribute("aria-disabled", Boolean(playing));
+}
+
+async function play() {
+  if (playing) return;
+  if ($("message").value) await add();
+  else if (await catchUp()) throw new Refusal(MOVED_ON, 409);
+  const { story, ...place } = await snapshot();
+  drawPlaying(new AbortController());
+  $("live-speaker").textContent = `${$("actor").selectedOptions[0].textContent} is writing…`;
+  $("live-text").replaceChildren();
+  $("live").hidden = false;
+  // Outside the line of tasks, so that the page can be used meanwhile.
+  busy(stream(story.id, { ...place, draft: request() }).finally(() => drawPlaying(null)));
+}
+
+async function stream(id, place) {
+  try {
+    for await (const [name, data] of await api.play(id, place, playing.signal)) {
+      if (name === "error") throw new Refusal(data.detail, data.status);
+      if (name === "turn") {
+        $("live").hidden = true;
+        return await inTurn(() => showTurn(id, data));
+      }
+      $("live-text").append(data.text);
+      $("live-text").scrollTop = $("live-text").scrollHeight;
+    }
+    throw new Error("The server broke off.");
+  } catch (error) {
+    if (!playing.signal.aborted) report(error);
+    $("live-speaker").textContent = "Not finished, and not stored";
+    $("live").hidden = !$("live-text").textContent;
+  }
+}
+
+$("message").value = unsent.text;
+onView((changes) => {
+  if (changes.story) drawSpeakers();
+  if (!playing && "depth" in changes) $("live").hidden = true;
+});
 onClick("swipe", () => inTurn(swipe));
+onClick("play", () => (playing ? playing.abort() : inTurn(play)));
 $("speaker").addEventListener("change", () => drawSpeakers());
+$("message").addEventListener("input", () => note({ text: $("message").value }));
 $("composer").addEventListener("submit", (event) => {
   event.preventDefault();
-  inTurn(add);
+  if (!playing) inTurn(add);
 });
 $("message").addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) $("composer").requestSubmit();
+  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+  if (event.shiftKey && server.model) inTurn(play);
+  else $("composer").requestSubmit();
 });

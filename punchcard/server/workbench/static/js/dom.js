@@ -24,9 +24,15 @@ export const counted = (count, noun, plural = `${noun}s`) =>
 /** Unlike `disabled`, this leaves the keyboard's focus where it is. */
 export const enable = (button, isEnabled) => button.setAttribute("aria-disabled", !isEnabled);
 
-export function onClick(id, action) {
-  $(id).addEventListener("click", () => $(id).getAttribute("aria-disabled") !== "true" && action());
+/** The second click of a double click does nothing, unless the action `repeats`. */
+export function onClick(id, action, { repeats = false } = {}) {
+  $(id).addEventListener("click", ({ detail }) => {
+    if ($(id).getAttribute("aria-disabled") !== "true" && (repeats || detail < 2)) action();
+  });
 }
+
+export const button = (label, action, style = "") =>
+  h(`button.${style}`, { type: "button", onclick: ({ detail }) => detail < 2 && action() }, label);
 
 /** `choices` are pairs of a value and a label. An open list is not disturbed unless they changed. */
 export function fillSelect(select, choices, value) {
@@ -46,7 +52,7 @@ export function paged(items, size, draw) {
 }
 
 export function replaceFocused(element, replacements) {
-  const panel = element.closest(".panel") ?? element.closest(".notice").querySelector("button");
+  const panel = element.closest(".panel") ?? element.closest(".notice, dialog").querySelector("button");
   element.replaceWith(...replacements);
   (replacements.find((each) => each.matches("button")) ?? panel).focus({ preventScroll: true });
 }

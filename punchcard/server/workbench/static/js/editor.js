@@ -28,10 +28,10 @@ export function showText(text, isYaml) {
 
 export const onText = (listener) => source.addEventListener("input", () => listener(source.value));
 
-/** Gives one line, or with `null` none, this class. */
-export function markLine(name, number) {
-  sheet.querySelector(`.${name}`)?.classList.remove(name);
-  if (number) lineAt(number)?.classList.add(name);
+/** Gives these lines, and no others, this class. */
+export function markLines(name, numbers) {
+  sheet.querySelectorAll(`.${name}`).forEach((line) => line.classList.remove(name));
+  numbers.filter(Boolean).forEach((number) => lineAt(number)?.classList.add(name));
 }
 
 export function goToLine(number) {
@@ -40,7 +40,7 @@ export function goToLine(number) {
     .reduce((sum, line) => sum + line.length + 1, 0);
   source.setSelectionRange(start, start);
   source.focus({ preventScroll: true });
-  markLine("visited", number);
+  markLines("visited", [number]);
   lineAt(number)?.scrollIntoView({ block: "center" });
 }
 
@@ -70,7 +70,7 @@ function coloured(line) {
 }
 
 source.addEventListener("input", () => {
-  markLine("visited", null);
+  markLines("visited", []);
   draw();
   // It scrolled to follow the caret before the sheet under it had grown.
   source.parentElement.parentElement.scrollTop += source.scrollTop;

@@ -1,63 +1,110 @@
 // Takes files that are dropped or picked. The server says what each one is.
 
 import { api } from "./api.js";
-import { wayBack } from "./cast.js";
-import { $, onClick } from "./dom.js";
-import { change, draft, without } from "./draft.js";
-import { notify, report } from "./notices.js";
+import { undoing } from "./cast.js";
+import { $, number, onClick } from "./dom.js";
+import { changeUndoably, draft, setAside } from "./draft.js";
+import { notify } from "./notices.js";
 import { usedTexts } from "./preset-pane.js";
+import { server, wrote } from "./server.js";
+import { showNew } from "./stories.js";
 import { inTurn } from "./tasks.js";
-import { openStory, view } from "./view.js";
+import { showChanged, view } from "./view.js";
 
-async function openAll(files) {
-  const kinds = [];
-  let chat = null;
-  for (const file of files) {
-    const kind = await open(file, kinds.includes("card"), files.length === 1).catch(
-      (error) => void report(error),
+// Base64 takes four bytes for three, and the page's own files go along.
+const SHARE_OF_A_REQUEST = 0.7;
+
+const fail = (text) => notify(text, { isError: true });
+
+const encoded = (file) =>
+  new Promise((resolve) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve([{ name: file.name, content: reader.result.split("base64,")[1] ?? "" }]);
+    reader.onerror = () => (
+      fail(`${file.name}: cannot be read. If it is a folder, open its files.`),
+      resolve([])
     );
-    // A card that came after a chat has started a story without it.
-    if (kind === "card" && chat) await open(chat).catch(report);
-    if (kind === "chat") chat = file;
-    kinds.push(kind);
-  }
+    reader.readAsDataURL(file);
+  });
+
+function fitting(files) {
+  let room = server.request_bytes * SHARE_OF_A_REQUEST;
+  return files.filter(({ name, size }) => {
+    if (size <= room) return (room -= size) >= 0;
+    fail(`${name}: ${number(size)} bytes are more than the server takes at once: raise --max-body.`);
+    return false;
+  });
 }
 
-async function open(file, join = false, canUndo = false) {
-  const waiting = notify(`Reading ${file.name}…`);
-  const { kind, story, files, warnings } = await api
-    .open(view.story.id, file, join)
+async function openAll(given) {
+  const waiting = notify(`Reading ${given.length === 1 ? given[0].name : `${given.length} files`}…`, {
+    stays: true,
+  });
+  const { id, tip } = view.story;
+  const opened = await Promise.all(fitting(given).map(encoded))
+    .then((files) => api.open(id, { tip, files: files.flat(), opened: draft.opened }))
     .finally(() => waiting.remove());
-  const undo = story ? wayBack() : addToDraft(kind, files);
-  if (story) await openStory(story, kind === "lorebook");
-  notify(`Opened ${file.name} as a ${kind}.`, { warnings, undo: canUndo && undo });
-  return kind;
+  const good = opened.files.filter(({ error }) => !error);
+  const [forEditor, forStory] = [true, false].map((has) =>
+    good.filter(({ files }) => Object.keys(files).length > 0 === has),
+  );
+  if (opened.story) announce(forStory, takeStory(opened), opened.warnings);
+  if (forEditor.length) announce(forEditor, ...addToDraft(forEditor));
+  opened.files.forEach(({ error }) => error && fail(error));
 }
 
-function addToDraft(kind, given) {
-  const before = { ...draft };
-  const files = Object.fromEntries(
-    Object.entries(given).map(([name, text]) => [kind === "template" ? inFolder(name) : name, text]),
+function announce(files, action, more) {
+  const list = new Intl.ListFormat("en").format(files.map(({ name, kind }) => `${name} as a ${kind}`));
+  const own = files.flatMap(({ name, warnings }) =>
+    warnings.map((each) => (files[1] ? `${name}: ${each}` : each)),
   );
-  const names = Object.keys(files);
-  const chosen = kind === "preset" ? { preset: names[0], file: null } : { file: names[0] };
-  change({ opened: { ...draft.opened, ...files }, edits: without(draft.edits, names), ...chosen });
-  return () => change(before);
+  notify(`Opened ${list}.`, { warnings: [...more, ...own], action });
+}
+
+function takeStory({ story, undo, made }) {
+  made.forEach(wrote);
+  if (story.id !== view.story.id) return showNew(story);
+  showChanged(story);
+  wrote(story.id);
+  return undoing(story, undo);
+}
+
+/** A file that is open already keeps its edits. Edits that another text displaces are set aside. */
+function addToDraft(outcomes) {
+  const [choices, changed, warnings] = [{}, {}, []];
+  const texts = [...usedTexts(), ...outcomes.flatMap(({ files }) => Object.values(files))];
+  for (const { name: given, kind, files } of outcomes) {
+    const entries = Object.entries(files).map(([name, text]) => [
+      kind === "template" ? inFolder(name, texts) : name,
+      text,
+    ]);
+    const [[first]] = entries;
+    Object.assign(choices, kind === "preset" ? { preset: first } : { file: first });
+    if (kind === "preset" && /\(\d+\)\.\w+$/.test(first) && !/\(\d+\)\.\w+$/.test(given))
+      warnings.push(`Another file has the name of ${given}, so it is ${first} here.`);
+    for (const [name, text] of entries.filter(([name, text]) => draft.opened[name] !== text)) {
+      const earlier = changed[name]?.opened ?? draft.edits[name];
+      if (earlier !== undefined && earlier !== text)
+        warnings.push(`What was in ${name} is kept in ${setAside(name, earlier)}.`);
+      changed[name] = { opened: text };
+    }
+  }
+  return [["Undo", changeUndoably(choices, changed)], warnings];
 }
 
 /** A browser does not say which folder a file was in, so it goes where a template looks for it. */
-function inFolder(name) {
-  const quoted = usedTexts().flatMap((text) =>
-    [...text.matchAll(/["']([\w/.-]+)["']/g)].map((match) => match[1]),
+function inFolder(name, texts) {
+  const quoted = texts.flatMap((text) =>
+    [...text.matchAll(/["'](\w[\w/.-]+)["']/g)].map((match) => match[1]),
   );
-  return quoted.find((path) => path.endsWith(`/${name}`)) ?? name;
+  return quoted.find((path) => path.endsWith(`/${name}`) && !/\/[./]/.test(path)) ?? name;
 }
 
 onClick("open", () => $("files").click());
 $("files").addEventListener("change", ({ target }) => {
   const files = [...target.files];
   target.value = "";
-  inTurn(() => openAll(files));
+  if (files.length) inTurn(() => openAll(files));
 });
 
 const hasFiles = (event) => event.dataTransfer.types.includes("Files");

@@ -1,40 +1,58 @@
 // Renders the draft at the selected turn whenever either changes.
 
+import "./lint.js";
 import { api } from "./api.js";
+import { drawCards } from "./cards.js";
 import { $, fillSelect } from "./dom.js";
 import { onDraft, request } from "./draft.js";
 import { drawLore, loreQuery, onLoreQuery } from "./lore.js";
+import { drawMemory } from "./memory.js";
 import { drawMessages } from "./messages.js";
 import { showPreview } from "./preset-pane.js";
+import { drawSent } from "./sent.js";
 import { drawState } from "./state.js";
 import { coalesced } from "./tasks.js";
 import { drawTokens } from "./tokens.js";
+import { showSettings } from "./trial.js";
 import { actors, look, onView, snapshot, view } from "./view.js";
 
-// The last draft that rendered, and the view and lore page that are on screen.
+// Those for which the server works only while they are open.
+const PANELS = { lore: drawLore, sent: drawSent, memory: drawMemory, cards: drawCards };
+
+// The last draft that rendered, and the story and the view that are on screen.
 let good = null;
 let shown = {};
 
-const refresh = coalesced(async () => {
-  if (!view.story) return;
+function markStale(isStale) {
+  $("stale").hidden = !(isStale && good);
+  $("inspector").classList.toggle("stale", isStale);
+}
+
+async function render() {
   const { story, ...place } = await snapshot();
-  const lore = $("panel-lore").hidden ? null : loreQuery();
-  const wanted = { place: JSON.stringify([story.id, place]), lore: JSON.stringify(lore) };
+  const panel = Object.keys(PANELS).find((name) => !$(`panel-${name}`).hidden);
+  const asked = { ...place, panel, lore: loreQuery(), format: $("format").value };
+  const wanted = { story, place: JSON.stringify(place), asked: JSON.stringify(asked) };
   const draft = request();
-  const preview = await api.preview(story.id, { ...place, lore, draft });
+  const preview = await api.preview(story.id, { ...asked, draft });
   showPreview(preview, draft);
-  $("stale").hidden = !(preview.fault && good);
+  showSettings(preview);
   let { prompt } = preview;
-  const isEdit = wanted.place === shown.place && draft.preset === good?.preset;
+  const isEdit = story === shown.story && wanted.place === shown.place && draft.preset === good?.preset;
   if (prompt) good = draft;
-  else if (good && (wanted.place !== shown.place || wanted.lore !== shown.lore)) {
-    ({ prompt } = await api.preview(story.id, { ...place, lore, draft: good }));
-  }
+  markStale(!prompt);
+  $("unrendered").hidden = Boolean(good);
+  if (!prompt && good && (story !== shown.story || wanted.asked !== shown.asked))
+    ({ prompt } = await api.preview(story.id, { ...asked, draft: good }));
   if (!prompt) return;
   drawTokens(prompt);
   drawMessages(prompt, isEdit);
-  if (lore) drawLore(prompt.lore, lore);
+  PANELS[panel]?.(prompt.panel, { story, ...asked });
   shown = wanted;
+}
+
+const refresh = coalesced(async () => {
+  if (view.story) await render().catch((error) => (markStale(true), Promise.reject(error)));
 });
 
 const tabs = [...$("tabs").children];
@@ -45,7 +63,7 @@ function chooseTab(chosen) {
     tab.tabIndex = tab === chosen ? 0 : -1;
     $(tab.getAttribute("aria-controls")).hidden = tab !== chosen;
   }
-  if (chosen.id === "tab-lore") refresh();
+  if (chosen.id.slice("tab-".length) in PANELS) refresh();
   if (chosen.id === "tab-state") drawState();
 }
 
@@ -67,5 +85,6 @@ onView(() => {
 });
 onDraft((changes) => Object.keys(changes).some((key) => key !== "file") && refresh());
 onLoreQuery(refresh);
+$("format").addEventListener("change", refresh);
 $("actor").addEventListener("change", ({ target }) => look({ actor: target.value }));
 $("mode").addEventListener("change", ({ target }) => look({ mode: target.value }));

@@ -1,27 +1,38 @@
-// Starts the page where it was left, or else on the example.
+// Starts the page on the story that its address names, or else where it was left, or else on the example.
 
 import "./cast.js";
 import "./composer.js";
 import "./files.js";
 import "./inspector.js";
 import "./scenario.js";
+import "./turn.js";
 import "./turn-list.js";
 import { api } from "./api.js";
 import { report } from "./notices.js";
-import { setPresets } from "./preset-pane.js";
-import { inTurn } from "./tasks.js";
-import { lastStory, openStory } from "./view.js";
+import { drawPresets } from "./preset-pane.js";
+import { connect, keep, server } from "./server.js";
+import { openAny } from "./stories.js";
+import { inBackground } from "./tasks.js";
+import { catchUp, lastView, show, view } from "./view.js";
 
 async function start() {
-  setPresets((await api.library()).presets);
+  await connect();
+  drawPresets(server.presets);
   const asked = new URLSearchParams(location.search).get("session");
-  history.replaceState(null, "", location.pathname);
-  const id = asked ?? lastStory;
-  const story = id && (await api.story(id).catch((error) => void (asked && report(error))));
-  await openStory(story || (await api.example()), Boolean(story) && !asked);
+  const id = asked ?? lastView.story?.id;
+  try {
+    if (id === undefined) show(await api.example());
+    else if (id === lastView.story?.id) await catchUp({ from: lastView, follows: true });
+    else show(await api.story(id));
+  } catch (error) {
+    if (!error.isGone) throw error;
+    if (asked) report(error);
+    await openAny();
+  }
+  keep(view.story.id);
 }
 
 for (const button of document.querySelectorAll("[data-close]")) {
   button.addEventListener("click", () => button.closest("dialog").close());
 }
-inTurn(start);
+inBackground(start);

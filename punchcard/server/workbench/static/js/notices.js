@@ -1,30 +1,34 @@
 // Says what happened, in a corner of the page.
 
-import { $, h, paged } from "./dom.js";
+import { $, button, h, paged } from "./dom.js";
 
 const MOST = 3;
 const SECONDS = 8;
 
-/** One with warnings, or of an error, stays until it is closed. Returns its element. */
-export function notify(text, { warnings = [], undo, isError = false } = {}) {
-  const button = (label, action) =>
-    h("button.plain", { type: "button", onclick: () => (notice.remove(), action?.()) }, label);
+/**
+ * An error stays until it is closed. One with warnings or an `action` (a label and a function) stays until
+ * newer ones push it out. Returns its element.
+ */
+export function notify(text, { warnings = [], action, isError = false, stays = false } = {}) {
+  const closing = (label, run) => button(label, () => (notice.remove(), run?.()), "plain");
   const notice = h(
     `div.notice.${isError ? "bad" : ""}`,
-    { "data-text": text },
-    h("div.row", {}, h("p.wide", {}, text), undo && button("Undo", undo), button("Close")),
+    { "data-text": action ? undefined : text },
+    h("div.row", {}, h("p.wide", {}, text), action && closing(...action), closing("Close")),
     h(
       "ul.warnings",
       {},
-      paged(warnings, 4, (warning) => h("li", {}, warning)),
+      paged(warnings, 3, (warning) => h("li", {}, warning)),
     ),
   );
   const others = [...$("notices").children];
-  others
-    .filter((each, index) => each.dataset.text === text || index <= others.length - MOST)
-    .forEach((each) => each.remove());
+  const surplus = stays
+    ? []
+    : others.filter((each) => !each.matches(".bad")).slice(0, isError ? -MOST : 1 - MOST);
+  [...surplus, ...others.filter((each) => each.dataset.text === text)].forEach((each) => each.remove());
   $("notices").append(notice);
-  if (!isError && !warnings.length) expire(notice);
+  $("notices").scrollTop = $("notices").scrollHeight;
+  if (!(isError || stays || action || warnings.length)) expire(notice);
   return notice;
 }
 
@@ -37,4 +41,6 @@ function expire(notice) {
   );
 }
 
-addEventListener("keydown", (event) => event.key === "Escape" && $("notices").replaceChildren());
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && !document.querySelector("dialog[open]")) $("notices").replaceChildren();
+});

@@ -2,8 +2,8 @@
 
 import { api } from "./api.js";
 import { $, download, enable, fillSelect, h, onClick, redraw } from "./dom.js";
-import { change, draft, isPreset, onDraft, ownFiles, without } from "./draft.js";
-import { goToLine, markLine, onText, showText } from "./editor.js";
+import { change, changeUndoably, draft, isPreset, onDraft, ownFiles, request, without } from "./draft.js";
+import { goToLine, markLines, onText, showText } from "./editor.js";
 import { notify } from "./notices.js";
 import { inTurn } from "./tasks.js";
 
@@ -11,17 +11,21 @@ let presets = [];
 // The files that the preset uses, as the server last read them, and those of them that are the library's.
 let used = {};
 const originals = {};
-let fault = null;
+// Undefined until the server has read the draft.
+let fault;
+let findings = [];
 
-const texts = () => ({ ...used, ...originals, ...ownFiles() });
+const texts = () => ({ ...originals, ...ownFiles() });
 const names = () => [...new Set([draft.preset, ...Object.keys(used), ...Object.keys(ownFiles())])];
+const usual = () => (presets.includes("rpg.yaml") ? "rpg.yaml" : presets[0]);
 
 export const usedTexts = () => names().map((name) => texts()[name] ?? "");
 
-export function setPresets(files) {
+/** `files` are the library's presets. */
+export function drawPresets(files) {
   presets = files;
-  if (!presets.includes(draft.preset) && !(draft.preset in ownFiles()))
-    change({ preset: presets[0], file: null });
+  if (!presets.includes(draft.preset) && !(draft.preset in ownFiles())) change({ preset: usual() });
+  drawFiles();
 }
 
 /** `sent` is the draft that this preview answers. */
@@ -31,9 +35,16 @@ export function showPreview(preview, sent) {
   used = preview.fault ? { ...used, ...preview.files } : preview.files;
   Object.assign(originals, without(preview.files, Object.keys(sent.files)));
   fault = preview.fault;
-  if (!names().includes(draft.file)) change({ file: preview.template ?? draft.preset });
+  if (!names().includes(draft.file))
+    change({ file: preview.template in used ? preview.template : draft.preset });
   drawFiles();
-  drawFault();
+  drawProblems();
+}
+
+export function showFindings(found) {
+  findings = found.filter(({ severity }) => severity !== "note");
+  drawFiles();
+  drawProblems();
 }
 
 /** A link to a line of the preset; nothing if there is no such file. */
@@ -47,13 +58,14 @@ export function placeLink(file, line) {
 }
 
 function drawFiles() {
-  const every = new Set([...presets, ...Object.keys(draft.opened).filter(isPreset)]);
+  const every = new Set([...presets, ...Object.keys(ownFiles()).filter(isPreset), draft.preset]);
   fillSelect(
     $("preset"),
     [...every].map((name) => [name, name.replace(/\.\w+$/, "")]),
     draft.preset,
   );
-  const label = (name) => name + (name in draft.edits ? " (edited)" : name in used ? "" : " (not used)");
+  const isUnused = (name) => fault === null && !(name in used);
+  const label = (name) => name + (name in draft.edits ? " (edited)" : isUnused(name) ? " (not used)" : "");
   fillSelect(
     $("file"),
     names().map((name) => [name, label(name)]),
@@ -61,47 +73,56 @@ function drawFiles() {
   );
   $("revert").textContent = draft.file in draft.opened && !(draft.file in draft.edits) ? "Remove" : "Revert";
   enable($("revert"), draft.file in ownFiles());
+  // A key pressed in an empty editor would take the place of the text that has not come yet.
   $("source").readOnly = !(draft.file in texts());
   showText(texts()[draft.file] ?? "", isPreset(draft.file ?? ""));
-  markLine("faulty", fault?.file === draft.file ? fault.line : null);
+  const linesOf = (problems) => problems.filter((each) => each?.file === draft.file).map(({ line }) => line);
+  markLines("faulty", linesOf([fault]));
+  markLines("doubtful", linesOf(findings));
   $("source").setAttribute("aria-invalid", fault?.file === draft.file);
 }
 
-function drawFault() {
-  const key = JSON.stringify(fault);
+function drawProblems() {
+  const key = JSON.stringify([fault, findings]);
   if ($("problem").dataset.key === key) return;
   $("problem").dataset.key = key;
-  $("problem").classList.toggle("bad", fault !== null);
-  const place = fault?.file ? (placeLink(fault.file, fault.line) ?? `${fault.file}: `) : "";
-  redraw($("problem"), [place, fault?.message ?? "No errors"], $("source"));
+  const row = (kind, { file, line, message, remedy }) =>
+    h(`p.${kind}`, {}, file && (placeLink(file, line) ?? `${file}: `), message, remedy && `. ${remedy}`);
+  const others = findings.filter(({ file, line }) => !(fault && file === fault.file && line === fault.line));
+  const rows = [...(fault ? [row("bad", fault)] : []), ...others.map((each) => row("warn", each))];
+  redraw($("problem"), rows.length ? rows : [h("p", {}, "No errors")], $("source"));
 }
 
 function revert() {
   const { file, preset, opened, edits } = draft;
-  const undo = () => change({ preset, file, opened, edits });
-  if (file in edits) change({ edits: without(edits, [file]) });
-  else
-    change({ opened: without(opened, [file]), ...(file === preset && { preset: presets[0], file: null }) });
-  notify(`${file in edits ? "Reverted" : "Removed"} ${file}.`, { undo });
+  const isEdited = file in edits;
+  const choices = !isEdited && file === preset ? { preset: usual() } : {};
+  const undo = changeUndoably(choices, { [file]: isEdited ? { opened: opened[file] } : {} });
+  notify(`${isEdited ? "Reverted" : "Removed"} ${file}.`, { action: ["Undo", undo] });
 }
 
 async function save() {
-  const own = Object.keys(ownFiles()).filter((name) => name in used || !isPreset(name));
-  const files = Object.fromEntries([draft.preset, ...own].map((name) => [name, texts()[name]]));
-  if (Object.keys(files).length === 1) download(draft.preset, files[draft.preset]);
-  else download(draft.preset.replace(/\w+$/, "zip"), await api.archive({ preset: draft.preset, files }));
+  const { preset, budget, switch: switches } = draft;
+  const content = await api.archive(request());
+  download(content.type === "application/zip" ? preset.replace(/\w+$/, "zip") : preset, content);
+  if (budget || Object.keys(switches).length)
+    notify(
+      `The budget and switches that you are trying are in “${preset.replace(/\.\w+$/, "")} as shown.json”.`,
+      { stays: true },
+    );
 }
 
 onText((text) => {
-  const isAsItWas = text === (draft.opened[draft.file] ?? originals[draft.file]);
-  change({ edits: isAsItWas ? without(draft.edits, [draft.file]) : { ...draft.edits, [draft.file]: text } });
+  const opened = draft.opened[draft.file];
+  const isAsItWas = text === (opened ?? originals[draft.file]);
+  change({}, { [draft.file]: { opened, edit: isAsItWas ? undefined : text } });
 });
 onDraft((changes) => {
-  if ("preset" in changes) used = {};
+  if ("preset" in changes) [used, findings, fault] = [{}, [], undefined];
   drawFiles();
-  if ("file" in changes) markLine("visited", null);
+  if ("file" in changes) markLines("visited", []);
 });
-$("preset").addEventListener("change", (event) => change({ preset: event.target.value, file: null }));
+$("preset").addEventListener("change", (event) => change({ preset: event.target.value }));
 $("file").addEventListener("change", (event) => {
   change({ file: event.target.value });
   document.querySelector(".editor").scrollTop = 0;
@@ -113,6 +134,7 @@ $("file-dialog").addEventListener("submit", (event) => {
   const file = $("file-name").value;
   event.preventDefault();
   $("file-dialog").close();
-  change({ file, ...(!(file in texts()) && { opened: { ...draft.opened, [file]: "" } }) });
+  change({ file }, file in texts() ? {} : { [file]: { opened: "" } });
   goToLine(1);
 });
+drawFiles();

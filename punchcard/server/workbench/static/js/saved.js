@@ -1,20 +1,23 @@
-// What survives a reload, in the browser's own storage.
+// What survives a reload, in the browser's own storage. `area` may be "sessionStorage", which is one tab's.
 
 import { notify } from "./notices.js";
 
-export function recall(key, defaults) {
+export function recall(key, defaults, area = "localStorage") {
   try {
-    return { ...defaults, ...JSON.parse(localStorage.getItem(`punchcard.${key}`)) };
+    return { ...defaults, ...JSON.parse(window[area].getItem(`punchcard.${key}`)) };
   } catch {
     return { ...defaults };
   }
 }
 
-export function remember(key, value) {
+/** Says whether it was stored. */
+export function remember(key, value, area = "localStorage") {
   try {
-    localStorage.setItem(`punchcard.${key}`, JSON.stringify(value));
+    window[area].setItem(`punchcard.${key}`, JSON.stringify(value));
+    return true;
   } catch {
     notify("The browser will not store your edits, so download them before you reload.", { isError: true });
+    return false;
   }
 }
 

@@ -7,8 +7,8 @@ import { notify } from "./notices.js";
 import { inTurn } from "./tasks.js";
 import { snapshot, view } from "./view.js";
 
-const DIFFERS =
-  "Its prompt is not quite the one on screen: a scenario has its own clock and dice, and replays only messages.";
+const differs = (labels) =>
+  `Its prompt is not quite the one on screen, in: ${labels.join(", ")}. A scenario has its own clock, dice and memory.`;
 
 const lines = (id) =>
   $(id)
@@ -32,8 +32,8 @@ function open() {
 async function save() {
   const { story, ...place } = await snapshot();
   const name = $("scenario-name").value;
-  const expect = [...$("scenario-dialog").querySelectorAll("[name=expect]:checked")].map((box) => box.value);
-  const wish = { name, expect, contains: lines("scenario-contains"), not_contains: lines("scenario-lacks") };
+  const same = [...$("scenario-dialog").querySelectorAll("[name=same]:checked")].map((box) => box.value);
+  const wish = { name, same, contains: lines("scenario-contains"), not_contains: lines("scenario-lacks") };
   const saved = await api.scenario(story.id, { ...place, ...wish, draft: request() });
   if (saved.failures.length) return fail(saved.failures);
   const slug =
@@ -46,7 +46,8 @@ async function save() {
   download(file, saved.yaml);
   $("scenario-dialog").close();
   notify(`It passes. Put ${file} beside ${draft.preset}, and run punchcard test.`, {
-    warnings: saved.same_prompt ? [] : [DIFFERS],
+    warnings: saved.differing.length ? [differs(saved.differing)] : [],
+    stays: true,
   });
 }
 

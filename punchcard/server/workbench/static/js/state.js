@@ -1,53 +1,31 @@
 // The state at the selected turn, and the Change Log that led to it.
 
 import { api } from "./api.js";
-import { $, h, paged, redraw, replaceFocused } from "./dom.js";
+import { changeRow, dotted, rejectionRow } from "./changes.js";
+import { $, button, h, paged, redraw, replaceFocused } from "./dom.js";
 import { coalesced, inTurn } from "./tasks.js";
-import { onView, snapshot } from "./view.js";
+import { onView, snapshot, view } from "./view.js";
 
 const CHILDREN_SHOWN = 100;
 const OPEN_AT_FIRST = 200;
-const LONGEST_VALUE = 300;
 
 // The branches that the author has opened or closed, by path.
 const toggled = new Map();
 
-const keysOf = (pointer) =>
-  pointer
-    .split("/")
-    .slice(1)
-    .map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
-const dotted = (path) => (path.startsWith("/") ? keysOf(path).join(".") : path);
-const shortened = (text) => (text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : text);
 const isObject = (value) => value !== null && typeof value === "object";
 
 export const drawState = coalesced(async () => {
-  if ($("panel-state").hidden) return;
+  if ($("panel-state").hidden || !view.story) return;
   const { story, at, actor } = await snapshot();
-  const viewer = $("state-viewer").value === "player" ? story.user : actor;
-  const [{ state }, whole, log] = await Promise.all([
-    api.state(story.id, at, viewer),
-    api.state(story.id, at, "@host"),
-    api.changes(story.id, at),
-  ]);
-  const isSecret = (path) => path.startsWith("/") && reach(whole.state, path) > reach(state, path);
+  const viewer = { author: "@host", player: story.user, actor }[$("state-viewer").value];
+  const readLog = (cursor) => api.changes(story.id, { at, actor: viewer, cursor });
+  const [{ state }, log] = await Promise.all([api.state(story.id, at, viewer), readLog()]);
   const changed = (log.items[0]?.id === at ? log.items[0].changes : []).map(({ path }) => dotted(path));
   const tree = children(state, "", { changed, room: OPEN_AT_FIRST });
   redraw($("state"), tree.length ? tree : [h("p.empty", {}, "This story has no state.")]);
-  const changes = logPage(story.id, log, isSecret);
+  const changes = logPage(log, readLog);
   redraw($("changes"), changes.length ? changes : [h("p.empty", {}, "Nothing has changed yet.")]);
 });
-
-/** How many of the pointer's keys lead somewhere in this state. */
-function reach(state, pointer) {
-  let depth = 0;
-  for (const key of keysOf(pointer)) {
-    if (!isObject(state) || !Object.hasOwn(state, key)) break;
-    state = state[key];
-    depth++;
-  }
-  return depth;
-}
 
 function children(parent, prefix, drawing) {
   const entries = Object.entries(parent);
@@ -78,54 +56,21 @@ function node(key, value, path, drawing) {
   return branch;
 }
 
-function logPage(id, { items, next }, isSecret) {
-  const earlier = async () => {
-    if (more.isConnected) replaceFocused(more, logPage(id, await api.changes(id, next), isSecret));
-  };
-  const more = h("button.plain", { type: "button", onclick: () => inTurn(earlier) }, "Earlier changes");
-  return [...items.map((turn) => logEntry(turn, isSecret)), ...(next === null ? [] : [more])];
+function logPage({ items, next }, readLog) {
+  const earlier = async () => more.isConnected && replaceFocused(more, logPage(await readLog(next), readLog));
+  const more = button("Earlier changes", () => inTurn(earlier), "plain");
+  return [...items.map(logEntry), ...(next === null ? [] : [more])];
 }
 
-function logEntry({ speaker, display_text: text, changes, rejected }, isSecret) {
+function logEntry({ speaker, excerpt, changes, rejected, withheld }) {
+  const secret = withheld > 0 && h("li", {}, h("span.badge.warn", {}, `${withheld} withheld`));
   return h(
     "section",
     {},
-    h("h4", {}, speaker ?? "No message", h("span.quiet", {}, shortened(text ?? ""))),
-    h(
-      "ul",
-      {},
-      changes.map((each) => (isSecret(each.path) ? secret(each) : change(each))),
-      rejected.map(rejection),
-    ),
+    h("h4", {}, speaker, h("span.quiet", {}, excerpt)),
+    h("ul", {}, changes.map(changeRow), rejected.map(rejectionRow), secret),
   );
 }
-
-function change({ op, path, old, new: value, reason }) {
-  const was = old !== null && h("del", {}, shortened(JSON.stringify(old)));
-  const now = op === "remove" ? " removed" : [was && " → ", h("ins", {}, shortened(JSON.stringify(value)))];
-  return h(
-    "li",
-    {},
-    h("code", {}, dotted(path)),
-    " ",
-    was,
-    now,
-    reason && h("span.quiet", {}, ` · ${reason}`),
-  );
-}
-
-const secret = ({ path }) =>
-  h("li", {}, h("code", {}, dotted(path)), " ", h("span.badge.warn", {}, "secret"));
-
-const rejection = ({ text, code, message }) =>
-  h(
-    "li",
-    {},
-    h("span.badge.bad", {}, "rejected"),
-    " ",
-    h("code", {}, text),
-    h("span.quiet", {}, ` ${message || code}`),
-  );
 
 onView(drawState);
 $("state-viewer").addEventListener("change", drawState);

@@ -20,7 +20,7 @@ const swatch = (label) => h("span.swatch", { hue: hueOf(label) });
 
 export function drawTokens({ messages, sections, tokens, budget }) {
   $("tokens").textContent = number(tokens);
-  $("budget").textContent = `of ${counted(budget, "token")} (${Math.round((100 * tokens) / budget)}%)`;
+  $("share").textContent = `(${Math.round((100 * tokens) / budget)}%)`;
   const sums = new Map();
   for (const each of messages)
     sums.set(family(each.label), (sums.get(family(each.label)) ?? 0) + each.tokens);

@@ -3,7 +3,7 @@
 import { api } from "./api.js";
 import { $, counted, h, number } from "./dom.js";
 import { coalesced, inTurn } from "./tasks.js";
-import { loadedRowAt, look, onView, rowAt, snapshot, view } from "./view.js";
+import { loadedRowAt, look, onView, rowAt, show, view } from "./view.js";
 
 const ROW_REM = 5.25;
 const MARGIN = 4;
@@ -16,7 +16,7 @@ function depthsInView() {
   const first = Math.max(Math.floor(list.scrollTop / rowHeight()) - MARGIN, 0);
   const last = Math.min(
     Math.ceil((list.scrollTop + list.clientHeight) / rowHeight()) + MARGIN,
-    view.length - 1,
+    view.story.length - 1,
   );
   const depths = Array.from({ length: last - first + 1 }, (_, index) => first + index);
   return [...new Set([...depths, view.depth])].sort((a, b) => a - b);
@@ -53,7 +53,7 @@ function option(row) {
     row.role,
     isFork && "fork",
     !row.seen && "unseen",
-    row.depth === view.length - 1 && "last",
+    row.depth === view.story.length - 1 && "last",
   ];
   return h(
     ["div.turn", ...classes.filter(Boolean)].join("."),
@@ -61,7 +61,7 @@ function option(row) {
       id: `turn-${row.depth}`,
       role: "option",
       "aria-posinset": row.depth + 1,
-      "aria-setsize": view.length,
+      "aria-setsize": view.story.length,
       "data-depth": row.depth,
     },
     h(
@@ -69,6 +69,7 @@ function option(row) {
       {},
       h("strong", {}, row.speaker),
       isFork && swipes(row),
+      row.route && row.route !== "chat" && h("span.badge", {}, row.route),
       row.hidden && h("span.badge", {}, "hidden"),
       row.secret &&
         (row.seen ? h("span.badge.warn", {}, "secret") : h("span.badge.bad", {}, `unknown to ${actor}`)),
@@ -88,16 +89,10 @@ function swipes(row) {
 async function switchBranch(depth, step) {
   const { siblings, id } = await rowAt(depth);
   const sibling = siblings.at((siblings.indexOf(id) + step) % siblings.length);
-  if (sibling !== id) look({ ...(await api.branch(view.story.id, sibling)), depth });
+  if (sibling !== id) show(await api.story(view.story.id, sibling), depth);
 }
 
-const select = (depth) => look({ depth: Math.min(Math.max(depth, 0), view.length - 1) });
-
-const showWholeText = coalesced(async () => {
-  if (!$("turn-text").parentElement.open) return;
-  const { story, at } = await snapshot();
-  $("turn-text").textContent = (await api.turn(story.id, at)).text ?? "This turn has no message.";
-});
+const select = (depth) => look({ depth: Math.min(Math.max(depth, 0), view.story.length - 1) });
 
 function revealSelected() {
   const top = view.depth * rowHeight();
@@ -106,14 +101,12 @@ function revealSelected() {
 }
 
 onView(() => {
-  $("turn-count").textContent = counted(view.length - 1, "turn");
-  $("turn-rows").style.height = `${view.length * ROW_REM}rem`;
+  $("turn-count").textContent = counted(view.story.length - 1, "turn");
+  $("turn-rows").style.height = `${view.story.length * ROW_REM}rem`;
   revealSelected();
-  showWholeText();
 });
 list.addEventListener("scroll", draw);
 new ResizeObserver(revealSelected).observe(list);
-$("turn-text").parentElement.addEventListener("toggle", showWholeText);
 
 list.addEventListener("click", ({ target }) => {
   const depth = Number(target.closest(".turn")?.dataset.depth);

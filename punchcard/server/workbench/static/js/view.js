@@ -1,4 +1,4 @@
-// What is being looked at: a story, one branch of it, a turn on that, an actor and a mode.
+// What is being looked at: one branch of a story, a turn on that, an actor and a mode.
 
 import { api } from "./api.js";
 import { recall, remember } from "./saved.js";
@@ -6,19 +6,10 @@ import { recall, remember } from "./saved.js";
 const PAGE = 50;
 const PAGES_KEPT = 40;
 
-export const view = recall("view", {
-  story: null,
-  spare: null,
-  tip: 0,
-  length: 1,
-  depth: 0,
-  actor: null,
-  mode: "normal",
-});
+// Where this tab was, or else where any was last.
+export const lastView = recall("view", recall("view", { actor: null, mode: "normal" }), "sessionStorage");
 
-// The server may have forgotten it, so nothing is drawn until it has been opened again.
-export const lastStory = view.story?.id;
-view.story = null;
+export const view = { story: null, depth: 0, actor: lastView.actor, mode: lastView.mode };
 
 const listeners = [];
 let pages = new Map();
@@ -26,9 +17,10 @@ let pages = new Map();
 export const onView = (listener) => listeners.push(listener);
 
 export function look(changes) {
-  if (["story", "tip", "actor"].some((key) => key in changes)) pages = new Map();
+  if ("story" in changes || "actor" in changes) pages = new Map();
   Object.assign(view, changes);
   remember("view", view);
+  remember("view", view, "sessionStorage");
   listeners.forEach((listener) => listener(changes));
 }
 
@@ -38,24 +30,37 @@ export const actors = ({ cards, user }) => [
   ["@narrator", "Narrator"],
 ];
 
-/** Goes to the story's head, or with `keepPlace` stays at the same turn of a story that was taken again. */
-export async function openStory(story, keepPlace = false) {
-  const branch = keepPlace ? { tip: view.tip } : await api.branch(story.id);
+export function show(story, depth = Math.min(story.head_depth, story.length - 1)) {
   const actor = actors(story).some(([name]) => name === view.actor) ? view.actor : story.cards[0];
-  const depth = keepPlace ? view.depth : branch.length - 1;
-  const [left, spare] = [view.story?.id ?? lastStory, view.spare];
-  const isAnother = left !== story.id;
-  look({ story, ...branch, depth, actor, spare: isAnother ? left : spare });
-  // The story before stays, for Undo. The one before that goes, if it was the page's own.
-  if (isAnother && spare?.startsWith("workbench-") && spare !== story.id)
-    await api.erase(spare).catch(() => {});
+  if (story.id !== view.story?.id)
+    history.replaceState(null, "", `?${new URLSearchParams({ session: story.id })}`);
+  look({ story, actor, depth: Math.min(depth, story.length - 1) });
+}
+
+/** The open story after a change of its cast. A turn that this added is selected. */
+export function showChanged(story) {
+  if (story.id === view.story.id) show(story, story.tip === view.story.tip ? view.depth : story.length - 1);
+}
+
+/** Reads the story again, and says whether it has moved on. If so the view follows, unless it was on an older turn. */
+export async function catchUp({ from = view, redraws = false, follows } = {}) {
+  const { story: old, depth } = from;
+  const latest = await api.story(old.id);
+  const hasMoved = latest.head !== old.head;
+  follows ??= depth === old.length - 1 || depth === old.head_depth;
+  if (hasMoved && follows) show(latest);
+  else {
+    const story = latest.tip === old.tip ? latest : await api.story(old.id, old.tip).catch(() => latest);
+    if (redraws || JSON.stringify(story) !== JSON.stringify(view.story)) show(story, depth);
+  }
+  return hasMoved;
 }
 
 function pageAt(depth) {
   const start = depth - (depth % PAGE);
   if (!pages.has(start)) {
     const [page, own] = [{}, pages];
-    page.loading = api.rows(view.story.id, { tip: view.tip, actor: view.actor, start, limit: PAGE });
+    page.loading = api.rows(view.story.id, { tip: view.story.tip, actor: view.actor, start, limit: PAGE });
     page.loading.then(
       (rows) => (page.rows = rows),
       () => own.delete(start),

@@ -1,0 +1,26 @@
+// The selected turn in full: its reasoning, its whole text, and what it did to the state.
+
+import { api } from "./api.js";
+import { changeRow, rejectionRow } from "./changes.js";
+import { $, h } from "./dom.js";
+import { coalesced } from "./tasks.js";
+import { onView, snapshot, view } from "./view.js";
+
+const draw = coalesced(async () => {
+  if (!$("turn").open || !view.story) return;
+  const { story, at } = await snapshot();
+  const { text, action, reasoning, changes, rejected } = await api.turn(story.id, at);
+  $("turn-changes").replaceChildren(...changes.map(changeRow), ...rejected.map(rejectionRow));
+  $("turn-reasoning").replaceChildren(
+    ...(reasoning ? [h("span.badge", {}, "reasoning"), " ", reasoning] : []),
+  );
+  $("turn-text").textContent = text ?? action ?? "This turn has no message.";
+});
+
+/** Unfolds for a new turn that did more than its row shows. */
+export function revealOutcome({ reasoning, changes, rejected }) {
+  if (reasoning || changes.length || rejected.length) $("turn").open = true;
+}
+
+onView(draw);
+$("turn").addEventListener("toggle", draw);
