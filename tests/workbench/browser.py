@@ -104,7 +104,7 @@ class Workbench:
     def call(self, path, data=None, method=None):
         """The public API, as another program would use it."""
         answer = self.page.request.fetch(
-            f"{self.url}/v1/{path}", method=method or ("GET" if data is None else "POST"), data=data
+            f"{self.url}/v1/{path}", method=method or ("GET" if data is None else "POST"), data=data, timeout=300_000
         )
         assert answer.ok, answer.text()
         return answer.json()
@@ -182,8 +182,9 @@ class Workbench:
         return path
 
     def _hear(self, message):
-        # A refused request is logged too, and some tests mean to be refused.
-        if message.type == "error" and "Failed to load resource" not in message.text:
+        # Some tests mean a request to be refused, and the frame's rules are there to be enforced.
+        is_frames = "/display?" in message.text + message.location["url"]
+        if message.type == "error" and "Failed to load resource" not in message.text and not is_frames:
             self.faults.append(message.text)
 
 

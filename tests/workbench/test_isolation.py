@@ -1,4 +1,3 @@
-import re
 import select
 import socket
 import threading
@@ -11,8 +10,6 @@ import pytest
 from playwright.sync_api import Error, expect
 
 MARKUP = '<img class="mine" src="/healthz"><script>document.title = "ran"</script><b class="mine">bold</b>'
-# What the browser says as it holds the frame to its rules.
-BLOCKED = re.compile("sandboxed|Content Security Policy")
 
 
 @contextmanager
@@ -55,7 +52,6 @@ def test_html_in_a_card_stays_text(bench):
     expect(bench.problem).to_contain_text("<img")
     expect(bench.page.locator(".mine")).to_have_count(0)
     expect(bench.page).to_have_title("Punchcard workbench")
-    bench.faults[:] = [each for each in bench.faults if not BLOCKED.search(each)]
 
 
 def test_a_cards_display_html_is_drawn_with_no_scripts_and_no_network(bench):
@@ -98,7 +94,6 @@ def test_a_cards_display_html_is_drawn_with_no_scripts_and_no_network(bench):
         open_page = bench.page.context.new_page()
         open_page.set_content(f'<img src="{url}/control">', wait_until="commit")
         assert select.select([listener], [], [], 60)[0]
-    bench.faults[:] = [each for each in bench.faults if not BLOCKED.search(each)]
 
 
 def test_the_browser_would_refuse_to_parse_a_string_as_html(bench):

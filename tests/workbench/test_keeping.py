@@ -79,11 +79,11 @@ def test_two_tabs_follow_each_others_turns_and_edits(bench):
     expect(other.selected).to_contain_text("From the first tab.")
     other.edit("rpg.j2", TEMPLATE)
     expect(bench.source).to_have_value(TEMPLATE)
-    bench.edit("base.j2", "Mine.")
+    bench.edit("rpg.yaml", "template: rpg.j2")
     other.reload()
     expect(other.source).to_have_value(TEMPLATE)
-    other.choose("File", "base.j2")
-    expect(other.source).to_have_value("Mine.")
+    other.choose("File", "rpg.yaml")
+    expect(other.source).to_have_value("template: rpg.j2")
 
 
 def test_a_swipe_at_the_start_changes_nothing(bench):

@@ -22,7 +22,7 @@ def test_lore_that_the_budget_cuts_keeps_a_row_that_says_why(bench):
 def test_the_request_is_shown_in_each_shape_with_what_stays_cached(bench):
     sent = bench.tab("As sent")
     expect(sent).to_contain_text("tokens stay cached")
-    expect(sent.locator("p .cached").first).to_contain_text("You run a game")
+    expect(sent.locator("#sent .cached").first).to_contain_text("You run a game")
     for format, words in {
         "anthropic": "cache_control",
         "gemini": "model",
@@ -83,14 +83,15 @@ def test_a_memory_is_pinned_corrected_and_forgotten(bench):
 
 
 def test_summaries_and_recall_are_shown_with_their_reasons(bench):
-    bench.pick({"a.jsonl": long_chat(120).replace("Message 4.", "I hid the brass key under the anvil.")})
-    bench.call(f"sessions/{bench.story}/consolidate", {})
-    bench.page.get_by_label("Budget").fill("2500")
+    chat = long_chat(120).replace("Message 4.", "I hid the brass key under the anvil.")
+    # With no sheet, what stands out in the early chat goes to the summaries.
+    bench.pick({"a.jsonl": chat, "a.yaml": "{budget: 2500, memory: {facts_share: 0}}"})
     bench.say("Where is the brass key?")
     memory = bench.tab("Memory")
     hit = memory.get_by_role("list", name="Recall").get_by_role("listitem").filter(has_text="anvil").first
     expect(hit).to_contain_text(re.compile(r"score \d\.\d\d: \w"))
-    expect(memory.get_by_role("list", name="Summaries").locator(".badge").first).to_have_text("in")
+    summaries = memory.get_by_role("list", name="Summaries")
+    expect(summaries.get_by_role("listitem").filter(has_text="anvil").locator(".badge")).to_have_text("in")
     expect(bench.prompt).to_contain_text("under the anvil")
 
 

@@ -2,8 +2,8 @@
 
 import { $, button, counted, h, number, onClick, redraw, replaceFocused } from "./dom.js";
 
-// Of a long cached prefix, only its first block and its last few are drawn at once.
-const CACHED_SHOWN = 2;
+// Of a long cached prefix, only the last blocks are drawn at once.
+const CACHED_SHOWN = 14;
 
 let request = "";
 let hasBreak = false;
@@ -20,6 +20,7 @@ export function drawSent(panel) {
         h("strong", {}, `About ${counted(tokens, "token")} stay cached`),
         " from the last request. ",
         label ? ["First to differ is ", h("strong", {}, label), `: ${reason}.`] : "This one only adds to it.",
+        button("Show", () => $("sent").querySelector(".break")?.scrollIntoView({ block: "center" }), "plain"),
       ]
     : ["No request came before this one, so nothing is cached."];
   $("sent-verdict").replaceChildren(h(error ? "p.warnings" : "p", {}, error || verdict.flat()));
@@ -30,19 +31,13 @@ export function drawSent(panel) {
   redraw($("sent"), end > 1 ? [fold, ...cards(end)] : cards(0));
 }
 
+/** A block that is cached whole is one line until it is unfolded. */
 function card({ role, cached, fresh, is_marked: isMarked }, isFirstFresh) {
-  return h(
-    "article.message",
-    {},
-    h("div.row", {}, h("strong", {}, role), isMarked && h("span.badge.end", {}, "cache_control")),
-    h(
-      "p",
-      {},
-      cached && h("span.cached", {}, cached),
-      hasBreak && isFirstFresh && h("span.break", {}, "the cache ends here"),
-      fresh,
-    ),
-  );
+  const heading = [h("strong", {}, role), isMarked && h("span.badge", {}, "cache_control")];
+  const end = hasBreak && isFirstFresh && h("span.break", {}, "the cache ends here");
+  const text = h("p", {}, cached && h("span.cached", {}, cached), end, fresh);
+  if (fresh) return h("article.message", {}, h("div.row", {}, heading), text);
+  return h("details.message.whole-cached", {}, h("summary", {}, heading, h("span.quiet", {}, cached.slice(0, 120))), text);
 }
 
 $("sent-json").parentElement.addEventListener("toggle", () => ($("sent-json").textContent = request));
