@@ -114,15 +114,22 @@ class Workbench:
         turns = self.call(f"sessions/{story or self.story}/turns?limit=1000")["items"]
         return [turn["text"] for turn in turns if turn["text"]]
 
-    def undo(self, notice):
-        self.notices.locator(".notice", has_text=notice).first.get_by_role("button", name="Undo").click()
+    def recent(self):
+        """All the notices, also those that have left the corner by now."""
+        if not self.notices.evaluate("(list) => list.matches('.all')"):
+            self.page.locator("#recent").dispatch_event("click")
+        return self.notices.locator(".notice")
+
+    def undo(self, notice, button="Undo"):
+        self.recent().filter(has_text=notice).last.get_by_role("button", name=button).click()
+        self.dismiss()
         self.settle()
 
     def dismiss(self):
         self.page.keyboard.press("Escape")
 
     def recast(self, *toggled, first=None, user=None, target=None):
-        self.press("Cast and lore…")
+        self.press("Cast…")
         for name in toggled:
             self.page.get_by_role("dialog").get_by_role("checkbox", name=name).click()
         if first:

@@ -90,7 +90,8 @@ def test_a_swipe_at_the_start_changes_nothing(bench):
     before = bench.call(f"sessions/{bench.story}")
     bench.turns.press("Home")
     bench.press("Swipe")
-    expect(bench.notices).to_contain_text("no reply to swipe")
+    bench.settle()
+    expect(bench.selected).to_contain_text("Start")
     assert bench.call(f"sessions/{bench.story}") == before
     bench.reload()
     bench.turns.press("End")
@@ -156,4 +157,4 @@ def test_an_open_page_recovers_its_stories_from_a_restart_with_no_store(open_ben
         server.start()
         bench.say("After the second.")
         assert bench.texts()[-2:] == ["After the first.", "After the second."]
-        expect(bench.notices).to_be_empty()
+        expect(bench.notices.locator(".bad")).to_have_count(0)

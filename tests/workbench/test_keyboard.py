@@ -80,7 +80,7 @@ def test_every_control_has_a_name(bench):
         bench.tab(tab)
         assert len(names()) > 20
         assert all(names())
-    for button in ("Stories…", "Cast and lore…", "New…", "Save scenario…"):
+    for button in ("Stories…", "Cast…", "New…", "Save scenario…"):
         bench.press(button)
         expect(bench.page.get_by_role("dialog")).to_be_visible()
         assert all(names())

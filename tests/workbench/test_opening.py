@@ -72,7 +72,7 @@ def test_an_undo_overwrites_nothing_that_came_after_it(bench):
         bench.pick({f"{price}.json": {**RYE, "entries": [{"constant": True, "content": f"Rye is {price}."}]}})
     bench.undo("free.json")
     expect(bench.prompt).to_contain_text("Rye is cheap.")
-    bench.undo("dear.json")
+    bench.recent().filter(has_text="dear.json").get_by_role("button", name="Undo").click()
     expect(bench.notices).to_contain_text("Rye was changed again since")
     expect(bench.prompt).to_contain_text("Rye is cheap.")
 

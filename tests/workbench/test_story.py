@@ -18,7 +18,7 @@ def test_a_dropped_card_starts_a_story_and_there_is_a_way_back(bench):
     expect(bench.page.locator("#drop")).to_be_visible()
     bench.page.dispatch_event("#drop", "drop", {"dataTransfer": transfer})
     expect(bench.selected).to_contain_text("Welcome to the mill, Kai.")
-    bench.press("Back")
+    bench.undo("as a card", "Back")
     expect(bench.selected).to_contain_text("Was that a bell?")
 
 

@@ -88,14 +88,15 @@ class Walk:
             name, text = bench.page.locator("#file").input_value(), bench.source.input_value()
             bench.page.locator("#revert").click()
             if self.random.random() < 0.7:
-                bench.notices.locator(".notice", has_text=name).last.get_by_role("button", name="Undo").click()
+                bench.undo(name)
             else:
                 self.edits -= {each for each in self.edits if each in text}
 
     def undo(self):
-        buttons = self.bench.notices.get_by_role("button", name="Undo").all()
+        buttons = self.bench.recent().get_by_role("button", name="Undo").all()
         if buttons:
             self.random.choice(buttons).click()
+        self.bench.dismiss()
 
     def open_preset(self):
         self.bench.pick({"mine.yaml": f"extends: rpg\nbudget: {self.random.choice([4000, 5000])}"})

@@ -85,7 +85,7 @@ class Cast:
         if new and _initial_state(new) not in ([], _initial_state(old)):
             self.warnings.append(
                 f"The [InitVar] of {key} is read only when a story starts. "
-                "To use it, choose “A copy” or “A new chat” under Cast and lore."
+                "To use it, choose “A copy” or “A new chat” under Cast."
             )
 
     def change(self, caller: Caller, asked: CastChange) -> None:

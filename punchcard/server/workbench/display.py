@@ -33,7 +33,7 @@ _CONNECTING = re.compile(
     r"<(/?)(a|area|base|embed|fencedframe|form|i?frame|link|meta|object|portal)(?![^\s/>])", re.IGNORECASE
 )
 # Cards put a page in a code block, for Tavern Helper to draw.
-_FENCE = re.compile(r"^[ \t]*```(?:html)?[ \t]*$", re.MULTILINE)
+_FENCE = re.compile(r"```(?:html)?[ \t\r]*$", re.MULTILINE)
 _START = """<!doctype html><meta charset="utf-8"><style>
 :root { color-scheme: light dark }
 body { margin: 12px; font: 13px/1.5 system-ui, sans-serif; white-space: pre-line; overflow-wrap: anywhere }

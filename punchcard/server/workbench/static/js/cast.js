@@ -85,7 +85,8 @@ async function apply() {
 }
 
 onView(({ story }) => {
-  const chip = (kind) => (name) => h("li", {}, h("span.quiet", {}, kind), " ", name);
+  const chip = (kind) => (name) =>
+    h("li", {}, h(kind === "card" ? "span.unseen-label" : "span.quiet", {}, kind), " ", name);
   if (story)
     $("cast").replaceChildren(...story.cards.map(chip("card")), ...story.lorebooks.map(chip("lore")));
 });

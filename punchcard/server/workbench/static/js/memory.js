@@ -8,6 +8,7 @@ import { inTurn } from "./tasks.js";
 import { catchUp, snapshot } from "./view.js";
 
 const SHOWN = 30;
+const UNPRINTED = "The template does not print facts, or that message did not fit.";
 
 let drawn = "";
 
@@ -27,12 +28,13 @@ export function drawMemory(panel, { story, at }) {
   const { sheet, summaries, recall, others, more } = panel;
   const act = (change, done) => inTurn(() => correct(story.id, { at, ...change }, done));
   const editable = (each) => entry(each, each.story === null && act);
+  const onSheet = (each) => entry(each, each.story === null && act, !each.in_prompt && UNPRINTED);
   const list = (id, items, draw, none) =>
     redraw($(id), items.length ? paged(items, SHOWN, draw) : [h("li.none", {}, none)]);
   list(
     "sheet",
     sheet,
-    editable,
+    onSheet,
     "Nothing yet. Pinned entries stand here, and what the history no longer reaches.",
   );
   list("summaries", summaries, summary, "None yet. They stand in for the history that the budget cuts off.");
@@ -48,7 +50,9 @@ export function drawMemory(panel, { story, at }) {
     editable,
     others ? "None." : "They are listed at the turn that was played last.",
   );
-  $("entries-more").textContent = more ? `The newest ${others.length} of ${others.length + more}` : "";
+  $("entries-more").textContent = more
+    ? `The newest ${others.length} of ${others.length + more}`
+    : "for recall, or for the sheet once the history is cut";
 }
 
 const fate = (isIn) => h(`span.badge.${isIn ? "good" : ""}`, {}, isIn ? "in" : "out");
@@ -66,7 +70,7 @@ const hit = ({ content, kind, score, tokens, kept, reason }) =>
     h("p", {}, `${kind[0].toUpperCase()}${kind.slice(1)}, score ${score.toFixed(2)}: ${reason}.`),
   );
 
-function entry({ id, content, pinned, in_prompt: isIn }, act) {
+function entry({ id, content, pinned, in_prompt: isIn }, act, reason) {
   const text = h("span.text", {}, content);
   const actions = act
     ? [
@@ -81,6 +85,7 @@ function entry({ id, content, pinned, in_prompt: isIn }, act) {
     fate(isIn),
     text,
     pinned ? h("span.badge.warn", {}, "pinned") : h("span"),
+    reason && h("p", {}, reason),
     h("p.actions", {}, actions),
   );
   function edit() {

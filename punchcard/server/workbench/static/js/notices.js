@@ -1,18 +1,19 @@
-// Says what happened, in a corner of the page.
+// Says what happened, in a corner of the page. An error stays until it is closed.
+// Other notices soon leave the corner, and those that can be undone or have warnings wait under Recent.
 
-import { $, button, h, paged } from "./dom.js";
+import { $, button, h, onClick, paged } from "./dom.js";
 
-const MOST = 3;
+const MOST_SHOWN = 3;
+const MOST_KEPT = 20;
 const SECONDS = 8;
 
-/**
- * An error stays until it is closed. One with warnings or an `action` (a label and a function) stays until
- * newer ones push it out. Returns its element.
- */
+const notices = (selector) => [...$("notices").querySelectorAll(`.notice${selector}`)];
+
+/** `action` is a label and a function. One that `stays` has no time limit. Returns its element. */
 export function notify(text, { warnings = [], action, isError = false, stays = false } = {}) {
-  const closing = (label, run) => button(label, () => (notice.remove(), run?.()), "plain");
+  const closing = (label, run) => button(label, () => (notice.remove(), tidy(), run?.()), "plain");
   const notice = h(
-    `div.notice.${isError ? "bad" : ""}`,
+    `div.notice.${isError ? "bad" : action || warnings.length ? "kept" : ""}`,
     { "data-text": action ? undefined : text },
     h("div.row", {}, h("p.wide", {}, text), action && closing(...action), closing("Close")),
     h(
@@ -21,26 +22,43 @@ export function notify(text, { warnings = [], action, isError = false, stays = f
       paged(warnings, 3, (warning) => h("li", {}, warning)),
     ),
   );
-  const others = [...$("notices").children];
-  const surplus = stays
-    ? []
-    : others.filter((each) => !each.matches(".bad")).slice(0, isError ? -MOST : 1 - MOST);
-  [...surplus, ...others.filter((each) => each.dataset.text === text)].forEach((each) => each.remove());
+  notices("").forEach((each) => each.dataset.text === text && each.remove());
   $("notices").append(notice);
+  notices(":not(.bad, .past)").slice(0, -MOST_SHOWN).forEach(retire);
+  tidy();
   $("notices").scrollTop = $("notices").scrollHeight;
-  if (!(isError || stays || action || warnings.length)) expire(notice);
+  if (!isError && !stays) expire(notice, warnings.length ? 3 * SECONDS : SECONDS);
   return notice;
 }
 
 export const report = (error) => notify(error.message, { isError: true });
 
-function expire(notice) {
+function expire(notice, seconds) {
   setTimeout(
-    () => (notice.matches(":hover, :focus-within") ? expire(notice) : notice.remove()),
-    SECONDS * 1000,
+    () => (notice.matches(":hover, :focus-within") ? expire(notice, SECONDS) : retire(notice)),
+    seconds * 1000,
   );
 }
 
+const retire = (notice) => (notice.matches(".kept") ? notice.classList.add("past") : notice.remove());
+
+function tidy() {
+  notices(".kept")
+    .slice(0, -MOST_KEPT)
+    .forEach((each) => each.remove());
+  $("recent").hidden = !notices(".kept").length;
+}
+
+function showRecent(isShown) {
+  $("recent").setAttribute("aria-expanded", isShown);
+  $("notices").classList.toggle("all", isShown);
+  $("notices").scrollTop = $("notices").scrollHeight;
+  if (!isShown) notices(".kept").forEach(retire);
+}
+
+onClick("recent", () => showRecent(!$("notices").matches(".all")), { repeats: true });
 addEventListener("keydown", (event) => {
-  if (event.key === "Escape" && !document.querySelector("dialog[open]")) $("notices").replaceChildren();
+  if (event.key !== "Escape" || document.querySelector("dialog[open]")) return;
+  notices("").forEach(retire);
+  showRecent(false);
 });

@@ -37,7 +37,12 @@ function card({ role, cached, fresh, is_marked: isMarked }, isFirstFresh) {
   const end = hasBreak && isFirstFresh && h("span.break", {}, "the cache ends here");
   const text = h("p", {}, cached && h("span.cached", {}, cached), end, fresh);
   if (fresh) return h("article.message", {}, h("div.row", {}, heading), text);
-  return h("details.message.whole-cached", {}, h("summary", {}, heading, h("span.quiet", {}, cached.slice(0, 120))), text);
+  return h(
+    "details.message.whole-cached",
+    {},
+    h("summary", {}, heading, h("span.quiet", {}, cached.slice(0, 120))),
+    text,
+  );
 }
 
 $("sent-json").parentElement.addEventListener("toggle", () => ($("sent-json").textContent = request));
