@@ -104,7 +104,10 @@ class Workbench:
     def call(self, path, data=None, method=None):
         """The public API, as another program would use it."""
         answer = self.page.request.fetch(
-            f"{self.url}/v1/{path}", method=method or ("GET" if data is None else "POST"), data=data, timeout=300_000
+            f"{self.url}/v1/{path}",
+            method=method or ("GET" if data is None else "POST"),
+            data=data,
+            timeout=300_000,
         )
         assert answer.ok, answer.text()
         return answer.json()

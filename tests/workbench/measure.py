@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from time import perf_counter
 
 from playwright.sync_api import expect
@@ -15,7 +16,11 @@ _TRIES = 7
 
 
 def main():
-    with serve_command() as server, chromium() as browser:
+    with (
+        TemporaryDirectory() as folder,
+        serve_command("--store", f"{folder}/a.db") as server,
+        chromium() as browser,
+    ):
         bench = Workbench(browser.new_page(viewport={"width": 1440, "height": 900}), server.url)
         page = bench.page
         bench.visit()

@@ -25,9 +25,10 @@ def test_sillytaverns_exports_of_each_kind_open_together_and_play(bench, shared,
     files = {name: (shared / "samples" / name).read_bytes() for name in names}
     chat = (shared / "sillytavern/sample-chat.jsonl").read_text(encoding="utf-8")
     bench.pick({"sample-chat.jsonl": chat, **files})
-    expect(bench.cast.get_by_role("listitem")).to_contain_text(["card Seraphina", "lore "])
+    expect(bench.cast.get_by_role("listitem")).to_contain_text(["card Maren", "card Seraphina", "lore "])
     expect(bench.page.locator("#turn-count")).to_have_text(f"{len(chat.splitlines()) - 1} turns")
     expect(bench.page.locator("#switches")).to_be_visible()
+    bench.choose("Actor", "Seraphina")
     look_through(bench)
     bench.message.fill("Tell me of Eldoria.")
     bench.press("Play")
@@ -103,9 +104,16 @@ def test_recall_by_meaning_is_shown_with_the_real_embedder(open_bench):
         bench = open_bench(server)
         chat = long_chat(60).splitlines()
         chat[4] = json.dumps({"name": "Kai", "is_user": True, "mes": "My puppy fell ill last night."})
-        bench.pick({"chat.jsonl": "\n".join(chat), "a.yaml": "{budget: 1500, memory: {consolidate: false}}"})
+        bench.pick(
+            {
+                "chat.jsonl": "\n".join(chat),
+                "a.yaml": "{budget: 1500, memory: {summary_share: 0, consolidate: false}}",
+            }
+        )
         bench.say("Wie geht es dem kranken Hund?")
         # Unlike a render, a search waits for the model.
         bench.call(f"sessions/{bench.story}/search", {"query": "dog", "mode": "vector"})
         recall = bench.tab("Memory").get_by_role("list", name="Recall")
-        expect(recall.get_by_role("listitem").filter(has_text="My puppy").locator(".badge")).to_have_text("in")
+        expect(
+            recall.get_by_role("listitem").filter(has_text="My puppy").first.locator(".badge")
+        ).to_have_text("in")

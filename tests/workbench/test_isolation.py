@@ -69,8 +69,15 @@ def test_a_cards_display_html_is_drawn_with_no_scripts_and_no_network(bench):
 <iframe src="{url}/n"></iframe><object data="{url}/o"></object><embed src="{url}/p">
 <script>bar.textContent = "ran"; fetch("{url}/q")</script><script src="{url}/r"></script>
 ```"""
-        script = {"findRegex": r"/\[hp (\d+)\]/", "replaceString": page, "placement": [2], "markdownOnly": True}
-        bench.pick({"a": {"name": "Ann", "first_mes": "Hello. [hp 7]", "extensions": {"regex_scripts": [script]}}})
+        script = {
+            "findRegex": r"/\[hp (\d+)\]/",
+            "replaceString": page,
+            "placement": [2],
+            "markdownOnly": True,
+        }
+        bench.pick(
+            {"a": {"name": "Ann", "first_mes": "Hello. [hp 7]", "extensions": {"regex_scripts": [script]}}}
+        )
         bench.dismiss()
         answered = []
         bench.page.on("response", lambda response: answered.append(response.url))

@@ -32,7 +32,9 @@ def test_a_file_of_another_kind_is_used_as_that_or_refused_by_name(bench):
 
 
 def test_the_error_of_one_bad_file_stays_while_the_good_ones_are_used(bench):
-    bench.pick({"bad.json": '{"name": "Bo", "descr', "ann.json": ANN, "rye.json": RYE, "a.yaml": "budget: 900"})
+    bench.pick(
+        {"bad.json": '{"name": "Bo", "descr', "ann.json": ANN, "rye.json": RYE, "a.yaml": "budget: 900"}
+    )
     for number in range(4):
         bench.pick({f"{number}.j2": "Text."})
     expect(bench.notices.locator(".bad")).to_contain_text("bad.json: line 1: the JSON is cut off")

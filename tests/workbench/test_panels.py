@@ -34,14 +34,18 @@ def test_the_request_is_shown_in_each_shape_with_what_stays_cached(bench):
     bench.choose("Format", "openai")
     bench.edit("parts/events.j2", "Purse: {{ state.traveller.coins }} coins.")
     expect(sent).to_contain_text("First to differ is rules: its text changed.")
-    expect(sent.locator("p", has=bench.page.locator(".break"))).to_contain_text("Purse: the cache ends here7 coins.")
+    expect(sent.locator("p", has=bench.page.locator(".break"))).to_contain_text(
+        "Purse: the cache ends here7 coins."
+    )
 
 
 def test_a_converted_presets_prompts_are_switched(bench):
     texts = {"main": "Act.", "slow": "Burn slowly.", "terse": "Be terse."}
     prompts = [{"identifier": key, "name": key.title(), "content": text} for key, text in texts.items()]
     order = [{"identifier": key, "enabled": key != "terse"} for key in (*texts, "chatHistory")]
-    bench.pick({"mine.json": {"prompts": prompts, "prompt_order": [{"character_id": 100001, "order": order}]}})
+    bench.pick(
+        {"mine.json": {"prompts": prompts, "prompt_order": [{"character_id": 100001, "order": order}]}}
+    )
     expect(bench.prompt).to_contain_text("Burn slowly.")
     bench.page.locator("#switches summary").click()
     bench.page.get_by_role("checkbox", name="Slow").uncheck()
@@ -102,7 +106,9 @@ def test_a_card_shows_what_it_uses_and_each_script_beside_its_output(bench):
         {"name": "Paces", "keys": ["mill", "wheel"], "content": code},
         {"name": "Broken", "constant": True, "content": "<%= nothing.here %>"},
     ]
-    helper = {"scripts": [{"type": "script", "name": "Sparkles", "enabled": True, "content": "$('b').hide()"}]}
+    helper = {
+        "scripts": [{"type": "script", "name": "Sparkles", "enabled": True, "content": "$('b').hide()"}]
+    }
     card = {**ANN, "personality": "<%= 'Ki' + 'nd' %>.", "extensions": {"tavern_helper": helper}}
     bench.pick({"ann.json": {**card, "character_book": {"entries": entries}}})
     bench.dismiss()

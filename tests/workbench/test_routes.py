@@ -24,7 +24,7 @@ def client(runtime):
         yield client
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def example(client):
     return client.post("/workbench/sessions").json()["id"]
 
@@ -66,10 +66,11 @@ def test_a_file_of_no_kind_is_refused_by_name(client, example, content):
     assert opened["error"].startswith("odd.bin: ") and opened["story"] is None
 
 
-def test_every_sample_opens_as_its_kind_and_gives_a_scenario_that_passes(client, example, shared):
+def test_every_sample_opens_as_its_kind_and_gives_a_scenario_that_passes(client, shared):
     manifest = json.loads((shared / "samples/manifest.json").read_text())
     kinds = {"card": "card", "lore": "lorebook", "chat": "chat", "preset": "preset"}
     for file in (row["file"] for row in manifest if row["file"].partition("_")[0] in kinds):
+        example = client.post("/workbench/sessions").json()["id"]
         opened = drop(client, example, (shared / "samples" / file).read_bytes())
         assert opened.get("kind") == kinds[file.partition("_")[0]], (file, opened)
         draft = {"preset": next(iter(opened["files"])), "files": opened["files"]} if opened["files"] else RPG

@@ -36,7 +36,11 @@ def test_a_scenario_that_would_fail_is_not_saved(bench):
 
 def test_a_scenario_holds_the_values_on_screen_and_fails_when_the_prompt_changes(bench, tmp_path):
     entries = [{"name": "Mill", "keys": ["mill"], "content": "It leans."}]
-    card = {**ANN, "first_mes": "The mill.\n<initvar>\ngold: 40\n</initvar>", "character_book": {"entries": entries}}
+    card = {
+        **ANN,
+        "first_mes": "The mill.\n<initvar>\ngold: 40\n</initvar>",
+        "character_book": {"entries": entries},
+    }
     bench.pick({"ann.json": card, "mine.yaml": "extends: rpg\n"})
     bench.call(f"sessions/{bench.story}/ops", {"ops": [{"op": "increment", "path": "/gold", "value": 5}]})
     bench.reload()

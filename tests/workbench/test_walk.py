@@ -50,7 +50,10 @@ class Walk:
         for preset in self._options("#preset"):
             bench.choose("Preset in use", preset)
             for file in self._options("#file") if missing else ():
-                if "(edited)" in bench.page.locator(f'#file [value="{file}"]').inner_text() or "before" in file:
+                if (
+                    "(edited)" in bench.page.locator(f'#file [value="{file}"]').inner_text()
+                    or "before" in file
+                ):
                     bench.choose("File", file)
                     missing -= {each for each in missing if each in bench.source.input_value()}
         assert not missing
@@ -75,7 +78,9 @@ class Walk:
     def edit(self):
         bench, mark = self.bench, f"edit-{self.count}-"
         files = self._options("#file")
-        file = self.random.choice([each for each in files if "(before" not in each and each.startswith(("mine", "parts/ev", "rpg"))])
+        file = self.random.choice(
+            [each for each in files if "(before" not in each and each.startswith(("mine", "parts/ev", "rpg"))]
+        )
         bench.choose("File", file)
         comment = f"\n# {mark}" if file.endswith(".yaml") else f"{{# {mark} #}}"
         # Some edits break the preset.
@@ -142,7 +147,9 @@ class Walk:
         self.bench.page.evaluate("dispatchEvent(new Event('focus'))")
 
     def _options(self, select):
-        return self.bench.page.locator(f"{select} option").evaluate_all("(all) => all.map((each) => each.value)")
+        return self.bench.page.locator(f"{select} option").evaluate_all(
+            "(all) => all.map((each) => each.value)"
+        )
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -1,7 +1,7 @@
 // What the server offers, and keeping in step with it: through its restarts, and with other tabs and programs.
 
 import { api, hooks } from "./api.js";
-import { keepCopy, restoreCopies } from "./copies.js";
+import { dropCopy, keepCopy, restoreCopies } from "./copies.js";
 import { $ } from "./dom.js";
 import { coalesced, inBackground } from "./tasks.js";
 import { catchUp, view } from "./view.js";
@@ -28,7 +28,12 @@ const save = coalesced(async () => {
   if (!server.has_store) await connect();
   for (const id of unsaved) {
     unsaved.delete(id);
-    if (!server.has_store) await keepCopy(id, server.run);
+    if (server.has_store) continue;
+    await keepCopy(id, server.run).catch((error) => {
+      if (error.isGone) return dropCopy(id);
+      unsaved.add(id);
+      throw error;
+    });
   }
 });
 
