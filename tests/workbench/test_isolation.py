@@ -65,7 +65,8 @@ def test_a_cards_display_html_is_drawn_with_no_scripts_and_no_network(bench):
 <div id="bar">Health $1</div><a href="{url}/g">a link</a>
 <svg width="60" height="20"><a href="{url}/h"><text y="15">a drawing</text></a><image href="{url}/i"/></svg>
 <form action="{url}/j"><button formaction="{url}/k">a button</button></form>
-<img src="{url}/l" onerror="bar.textContent = 'ran'"><img src="/healthz?card"><video src="{url}/m" autoplay></video>
+<img src="{url}/l" onerror="bar.textContent = 'ran'"><img src="/healthz?card">
+<video src="{url}/m" autoplay></video>
 <iframe src="{url}/n"></iframe><object data="{url}/o"></object><embed src="{url}/p">
 <script>bar.textContent = "ran"; fetch("{url}/q")</script><script src="{url}/r"></script>
 ```"""
