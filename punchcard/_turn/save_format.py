@@ -124,6 +124,7 @@ _Span = Annotated[tuple[int, int], Strict(False)] | Annotated[tuple[int, int, _A
 class _User(TypedDict):
     name: str
     description: str
+    formerly: NotRequired[list[str]]
 
 
 @_exact

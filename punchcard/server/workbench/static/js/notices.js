@@ -1,40 +1,64 @@
-// Says what happened, in a corner of the page.
+// Says what happened, in a corner of the page. An error stays until it is closed.
+// Other notices soon leave the corner, and those that can be undone or have warnings wait under Recent.
 
-import { $, h, paged } from "./dom.js";
+import { $, button, h, onClick, paged } from "./dom.js";
 
-const MOST = 3;
+const MOST_SHOWN = 3;
+const MOST_KEPT = 20;
 const SECONDS = 8;
 
-/** One with warnings, or of an error, stays until it is closed. Returns its element. */
-export function notify(text, { warnings = [], undo, isError = false } = {}) {
-  const button = (label, action) =>
-    h("button.plain", { type: "button", onclick: () => (notice.remove(), action?.()) }, label);
+const notices = (selector) => [...$("notices").querySelectorAll(`.notice${selector}`)];
+
+/** `action` is a label and a function. One that `stays` has no time limit. Returns its element. */
+export function notify(text, { warnings = [], action, isError = false, stays = false } = {}) {
+  const closing = (label, run) => button(label, () => (notice.remove(), tidy(), run?.()), "plain");
   const notice = h(
-    `div.notice.${isError ? "bad" : ""}`,
-    { "data-text": text },
-    h("div.row", {}, h("p.wide", {}, text), undo && button("Undo", undo), button("Close")),
+    `div.notice.${isError ? "bad" : action || warnings.length ? "kept" : ""}`,
+    { "data-text": action ? undefined : text },
+    h("div.row", {}, h("p.wide", {}, text), action && closing(...action), closing("Close")),
     h(
       "ul.warnings",
       {},
-      paged(warnings, 4, (warning) => h("li", {}, warning)),
+      paged(warnings, 3, (warning) => h("li", {}, warning)),
     ),
   );
-  const others = [...$("notices").children];
-  others
-    .filter((each, index) => each.dataset.text === text || index <= others.length - MOST)
-    .forEach((each) => each.remove());
+  notices("").forEach((each) => each.dataset.text === text && each.remove());
   $("notices").append(notice);
-  if (!isError && !warnings.length) expire(notice);
+  notices(":not(.bad, .past)").slice(0, -MOST_SHOWN).forEach(retire);
+  tidy();
+  $("notices").scrollTop = $("notices").scrollHeight;
+  if (!isError && !stays) expire(notice, warnings.length ? 3 * SECONDS : SECONDS);
   return notice;
 }
 
 export const report = (error) => notify(error.message, { isError: true });
 
-function expire(notice) {
+function expire(notice, seconds) {
   setTimeout(
-    () => (notice.matches(":hover, :focus-within") ? expire(notice) : notice.remove()),
-    SECONDS * 1000,
+    () => (notice.matches(":hover, :focus-within") ? expire(notice, SECONDS) : retire(notice)),
+    seconds * 1000,
   );
 }
 
-addEventListener("keydown", (event) => event.key === "Escape" && $("notices").replaceChildren());
+const retire = (notice) => (notice.matches(".kept") ? notice.classList.add("past") : notice.remove());
+
+function tidy() {
+  notices(".kept")
+    .slice(0, -MOST_KEPT)
+    .forEach((each) => each.remove());
+  $("recent").hidden = !notices(".kept").length;
+}
+
+function showRecent(isShown) {
+  $("recent").setAttribute("aria-expanded", isShown);
+  $("notices").classList.toggle("all", isShown);
+  $("notices").scrollTop = $("notices").scrollHeight;
+  if (!isShown) notices(".kept").forEach(retire);
+}
+
+onClick("recent", () => showRecent(!$("notices").matches(".all")), { repeats: true });
+addEventListener("keydown", (event) => {
+  if (event.key !== "Escape" || document.querySelector("dialog[open]")) return;
+  notices("").forEach(retire);
+  showRecent(false);
+});
