@@ -137,7 +137,8 @@ class _Host:
         view = self._view
         if self._inputs.card == view.setup.first:
             return view.viewer
-        snapshot = replace(view.snapshot, data=as_own(view.snapshot.data, self._inputs.card))
+        data = as_own(view.snapshot.data, self._inputs.card, view.setup.scope(view.setup.first))
+        snapshot = replace(view.snapshot, data=data)
         return view.timeline.store.viewer(snapshot, view.setup, self.actor, self._inputs.allowance.meter)
 
     def secrets_read(self, condition: str) -> Secrets:

@@ -217,11 +217,11 @@ def recast(data: StoryData, scope: Scope, cards: Sequence[str], *, new_note: boo
     return writes.outcome()
 
 
-def as_own(data: StoryData, card: str) -> StoryData:
+def as_own(data: StoryData, card: str, scope: Scope) -> StoryData:
     """For reading only: the node of a card that is not the first also stands at ``character``."""
     tree = {key: node for key, node in data.tree.items() if key != "character"}
     if is_object(cast := tree.get("cast", {})) and card in cast:
-        tree["character"] = merge(_given_by(cast), cast[card])
+        tree["character"] = _out_of(cast, card, scope)
     return StoryData(tree, data.patches)
 
 
