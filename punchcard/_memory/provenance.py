@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
+from .._access import narrowest, to_access
 from .._base.json import decode, encode
 from .._story import Record, Timeline, TurnPath, items
 from .._story.sql.items import ItemRow, versions
@@ -62,7 +63,12 @@ def rebased(row: ItemRow, beneath: ItemRow, base: ItemRow) -> ItemRow:
     """What ``row`` changed in the version ``beneath`` it, done to ``base`` instead."""
     if row.body is None or beneath.body is None or base.body is None or beneath.body == base.body:
         return row
-    return row._replace(body=encode(_rebased(decode(row.body), decode(beneath.body), decode(base.body))))
+    written = decode(row.body)
+    body = _rebased(written, decode(beneath.body), decode(base.body))
+    if body.get("access") != written.get("access"):
+        # It was written trusting the access that the dropped version gave.
+        body["access"] = narrowest(to_access(each.get("access")) for each in (written, body)).to_json()
+    return row._replace(body=encode(body))
 
 
 def _rebased(new: dict[str, Any], old: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:

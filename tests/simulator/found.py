@@ -10,6 +10,14 @@ _SAY = ("say", {"speaker": "Kai"})
 _NOTE = ("say", {"speaker": "Ann", "note": "global"})
 
 FOUND = {
+    "a secret written into an entry stays one when the turn that hid the entry is deleted": _program(
+        _NOTE,
+        _SAY,
+        ("update", {"pick": 0, "what": "access", "access": "Ann"}),
+        _SAY,
+        ("update", {"pick": 0, "what": "content"}),
+        ("delete", {"pick": 1}),
+    ),
     "a corrected entry does not print the names of its old text": _program(
         ("remember", {}), ("consolidate", {}), ("update", {"pick": 0, "what": "content"})
     ),

@@ -78,6 +78,8 @@ class Item:
     struck: tuple = ()
     # The key of the note that it is a version of, and so cannot outlive.
     note: int | None = None
+    # It left the text alone, and so has that of the version beneath it.
+    keeps_text: bool = False
     order: int = field(default_factory=lambda: next(_order))
 
 
@@ -211,7 +213,12 @@ class Moment:
         # A note that the host has written on every branch stands apart from its reply.
         lasting = {None, *self.notes, *(item.key for item in self.path[0].items)}
         standing = [item for item in anchored if item.note in lasting]
-        self.items = {item.key: item for item in [*written, *standing]}
+        self.items = {}
+        for item in [*written, *standing]:
+            beneath = self.items.get(item.key) if item.keeps_text else None
+            self.items[item.key] = (
+                replace(item, markers=beneath.markers) if beneath and beneath.markers else item
+            )
 
     def _take(self, turn):
         if turn.presence:

@@ -568,7 +568,8 @@ class Player:
     def _revise(self, item, everywhere, **fields):
         """A note's version lasts as long as the note, unless it is for every branch."""
         is_note = item.key in self.model.at().notes and not everywhere
-        fields = {"markers": item.markers, "access": item.access, **fields}
+        keeps_text = "markers" not in fields and not everywhere
+        fields = {"markers": item.markers, "access": item.access, "keeps_text": keeps_text, **fields}
         self._anchor(Item(item.kind, item.key, note=item.key if is_note else None, **fields), everywhere)
 
     def update(self, n, pick, what, access=None, everywhere=False):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import tempfile
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -52,8 +53,8 @@ class Stage(logging.Handler):
 
     def renew(self):
         self.reopen()
-        for file in self._folder.glob("story.db*"):
-            file.unlink()
+        shutil.rmtree(self._folder)
+        self._folder.mkdir()
 
     def reopen(self):
         self._open.close()
