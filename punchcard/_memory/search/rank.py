@@ -73,6 +73,7 @@ _ITEM, _ITEM_MATCH = 3.5, 7.5
 # A remark seldom holds the words of what it calls for, so there a fact gains this much for each point of
 # importance above that of the least quote, up to a written entry's.
 _IMPORTANCE, _LEAST_IMPORTANCE, _MOST_IMPORTANCE = 80.0, 0.2, 0.42
+_UNRELATED = 0.55
 _MOST_MATCH = 1.1
 _KEYWORD_SHARE = 0.45
 # A model makes little of a code or a rare name, and must not bury the one row that holds it.
@@ -263,7 +264,9 @@ def points(pool: Pool, scale: Scale, query: Query, bm25: Bm25) -> Array:
         prior = _ITEM + weighed({"named": named}, {"named": _PRIORS["named"]}) * bool(query.speakers)
         if query.is_personal:
             importance = columns["salience"].clip(_LEAST_IMPORTANCE, _MOST_IMPORTANCE)
-            evidence += _IMPORTANCE * (importance - np.float32(_LEAST_IMPORTANCE))
+            gain = _IMPORTANCE * (importance - np.float32(_LEAST_IMPORTANCE))
+            # A model can tell which of them the remark calls for.
+            evidence += gain * (_UNRELATED + meaning * (1 - _UNRELATED)) if scale.has_vectors else gain
     evidence += _NAMED_DATE * closeness(query.periods, columns["time"])
     if query.asks_when:
         prior += _ANSWERS_WHEN * (columns["flags"] & TELLS_WHEN != 0)
