@@ -168,7 +168,11 @@ class FactsView(_LazyList):
         if fitted is None:
             return []
         sheet = self._log.sheet
-        self._log.sheet = sheet._replace(ids=sheet.ids | fitted.shown.ids, turns=fitted.shown.turns)
+        self._log.sheet = sheet._replace(
+            ids=sheet.ids | fitted.shown.ids,
+            turns=fitted.shown.turns,
+            may_have_notes=fitted.shown.may_have_notes,
+        )
         if fitted.pinned_left_out:
             self._log.warnings.append(
                 f"pinned memories do not all fit in the sheet's {self._room:,} tokens: "
@@ -212,12 +216,13 @@ class FactsView(_LazyList):
         corrections: dict[str, Fact] = {}
         stale: set[str] = set()
         said: set[tuple[bool, str]] = set()
+        has_notes = False
         for fact in self._sheet:
-            id = fact.memory.id
+            id, has_notes = fact.memory.id, has_notes or fact.memory.source == NOTE
             if id in corrections and corrections[id].overrules(fact):
                 stale.add(id)
                 continue
-            is_drawn = _is_guess(fact) and not fact.entry.is_manual
+            is_drawn = has_notes and _is_guess(fact) and not fact.entry.is_manual
             if is_drawn and is_noted(fact.content, fact.entry.since, fact.path, {*standing.taken, *stale}):
                 stale.add(id)
                 continue
@@ -239,7 +244,12 @@ class FactsView(_LazyList):
         return _Fitted(
             standing.views(),
             recent.views(),
-            OnSheet(frozenset({*standing.taken, *stale}), frozenset(filter(None, quoted)), recent.tokens),
+            OnSheet(
+                frozenset({*standing.taken, *stale}),
+                frozenset(filter(None, quoted)),
+                recent.tokens,
+                has_notes,
+            ),
             standing.most if standing.missed else standing.tokens,
             sum(fact.memory.pinned for fact in standing.missed),
         )

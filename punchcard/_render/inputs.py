@@ -125,6 +125,8 @@ class OnSheet(NamedTuple):
     turns: frozenset[int] = frozenset()
     # What ``facts.recent`` takes of recall's room.
     recent_tokens: int = 0
+    # False once the sheet has been read and has none, so that no quote need be compared with a note.
+    may_have_notes: bool = True
 
 
 @dataclass(slots=True)

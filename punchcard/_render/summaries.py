@@ -141,7 +141,11 @@ class SummariesView(_LazyList):
                 if quote is None or not line.stands(quote) or (quote.turn_id or 0) >= window:
                     continue
                 day, depth = quote.created_at.date(), view.timeline.record(quote.turn_id or 0).depth
-            if depth and is_noted(line.text, depth, view.path, self._log.sheet.ids):
+            if (
+                depth
+                and self._log.sheet.may_have_notes
+                and is_noted(line.text, depth, view.path, self._log.sheet.ids)
+            ):
                 continue
             room -= self._inputs.counter.count(f"{line.text if day in days else dated(line.text, day)}\n")
             if room < 0:

@@ -163,7 +163,8 @@ class Commit:
                 raise ConflictError(
                     f"the prompt is from turn {effects.turn}, and the story has moved on: render again"
                 )
-        self.store_globals(effects)
+        if effects.global_variables or effects.global_unset:
+            self.store_globals(effects)
         timers = effects.timers
         if timers is not None:
             timers = {**self.timeline.snapshot(head).timers, **timers}
@@ -296,7 +297,8 @@ class Commit:
         timeline, message, reply = self.timeline, step.message, None
         before = timeline.snapshot(parent)
         data, setup, result = before.data, timeline.setup_of(before), dict[str, Any]()
-        if refusal := refusal_of_variables(before, step, self.engine.limits):
+        sets_variables = step.variables or step.secret_variables
+        if sets_variables and (refusal := refusal_of_variables(before, step, self.engine.limits)):
             step = replace(step, variables=None, secret_variables=None)
             self._refusals.append(refusal)
         if self._refusals:

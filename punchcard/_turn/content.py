@@ -126,8 +126,6 @@ def read_tools(given: object, limits: Limits) -> tuple[dict[str, Any], ...]:
 
 def refusal_of_variables(before: Snapshot, step: Step, limits: Limits) -> Rejection | None:
     """If the step's variables would make the story's, all together, grow past their limit."""
-    if not step.variables and not step.secret_variables:
-        return None
     names = {
         *(step.variables or ()),
         *(step.unset or ()),

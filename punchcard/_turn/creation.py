@@ -170,7 +170,9 @@ def new_story(
 
 
 def seed_text(engine: Engine, seed: object) -> str:
-    text = secrets.token_hex(8) if seed is None else ascii(seed)
+    if seed is None:
+        return secrets.token_hex(8)
+    text = ascii(seed)
     engine.limits.check("message_bytes", len(text), "the size of the seed")
     return text
 

@@ -33,14 +33,14 @@ sessions = Table(
     Column("remember", Text),
     # The part of the setup that holds on every branch. It is read with the head, so it is never stale.
     Column("everywhere", LargeBinary),
+    # An erasure gives the story a new number. This is the one that it was made with.
+    Column("original", Integer),
     # The host's own JSON.
     Column("meta", LargeBinary),
     # The cards' names, if they are known to be the same at every turn. It spares a listing the story.
     Column("cards", LargeBinary),
     # Microseconds since 1970, by the machine's clock, when a turn was last added or the head moved.
     _required("updated_at", BigInteger, server_default="0"),
-    # An erasure gives the story a new number. This is the one that it was made with.
-    Column("original", Integer),
     Index("sessions_by_play", "tenant", "updated_at", "number"),
     Index("sessions_by_id", "tenant", "id", unique=True),
     Index("sessions_by_remember", "tenant", "remember"),
