@@ -174,9 +174,17 @@ def check_whole(session):
         raise AssertionError(f"the story is broken: {error}") from error
 
 
+def position(session):
+    """Through a new handle, as an erasure gives the story another timeline."""
+    return (
+        punchcard.Runtime(session._engine, punchcard.DEFAULT_TENANT).session(session.id)._timeline.position()
+    )
+
+
 def fault_of(story, function, arguments):
     positional = [each.name for each in inspect.signature(function).parameters.values() if not each.kind]
-    before = story.session._timeline.position()
+    is_there = story.session.id in [each.id for each in story.runtime.sessions()]
+    before = position(story.session) if is_there else None
     try:
         try:
             use(function(*[arguments.pop(name) for name in positional], **arguments))
@@ -185,7 +193,7 @@ def fault_of(story, function, arguments):
         except PunchcardError as error:
             str(error)
         is_kept = story.session.id in [each.id for each in story.runtime.sessions()]
-        if is_kept and story.session._timeline.position() != before:
+        if is_kept and position(story.session) != before:
             check_whole(story.session)
             story.session.checkout(before.head)
     except Exception as error:
@@ -249,6 +257,7 @@ def fields_of(api, operation):
 def requests_to(api, path, operation, story):
     sound = story.sound("session.append") | {"turn": story.turn, "memory": story.memory, "event": story.event}
     sound |= {"patches": {}, "card": "maren", "model": story.session.id, "messages": [], "file": None}
+    sound |= {"variable": "a", "value": 1}
     sound["id"] = story.event if "events" in path else story.memory
     parameters = [each for each in operation.get("parameters", ()) if each["in"] != "header"]
     given = {each["name"]: sound[each["name"]] for each in parameters if each.get("required")}

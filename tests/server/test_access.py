@@ -43,6 +43,7 @@ def furnish(runtime, client, key, tenant):
     card = {**CARD, "description": SECRET}
     client.put("/v1/assets/card/hers", json=card, headers=key).raise_for_status()
     session = runtime.create_session(card, id="story", state=STATE)
+    session.apply([{"op": "add", "path": "/logged", "value": 1}])
     turn = session.append("assistant", SECRET)
     names = {"session": "story", "turn": turn.id, "kind": "card", "name": "hers"}
     names |= {"event": session.events.add(SECRET).id, "memory": session.memory.add(SECRET).id}
@@ -56,6 +57,7 @@ def furnish(runtime, client, key, tenant):
         for method, operation in methods.items():
             name = operation["operationId"]
             url = path.format(**names | ({"memory": shared} if name.endswith("_of_tenant") else {}))
+            url += "?actor=@narrator" * (name == "list_changes")
             if name == "erase_tenant":
                 url = path.format(name=tenant)
             yield name, method, url, BODIES.get(name.removesuffix("_of_tenant"))

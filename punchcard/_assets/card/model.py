@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
-from ..._base.json import FrozenDict, FrozenList, freeze, thaw
+from ..._base.json import FrozenDict, FrozenList, check_type, freeze, thaw
 from ..._base.misspelling import misspelt_access
 from ..._state import Dialect
 from ...errors import AssetError
@@ -98,6 +98,7 @@ def card_dialect(card: Card) -> Dialect:
 
 def card_features(card: Card) -> list[Feature]:
     """What it uses beyond text and macros, and which of that always runs."""
+    check_type(card, Card, "card", "a Card, as load_card gives")
     return features_of(card.extensions, card.lorebook, prompt_texts(card))
 
 
