@@ -80,7 +80,7 @@ FAULTS = {
     ),
     "the Change Log is not filtered": Fault("punchcard._api.session.changes_for", _unfiltered, ("apply",)),
     "a changed entry is cut loose from its source": Fault(
-        "punchcard._turn.commit.carried", _without_provenance, ("correct", "importance", "delete")
+        "punchcard._turn.rewrite.carried", _without_provenance, ("correct", "importance", "delete")
     ),
     "an edit brings back a forgotten summary": Fault(
         "punchcard._memory.consolidate.batch.Batch.skipped", _always(None), ("correct", "scene", "typo")
