@@ -116,4 +116,5 @@ def test_an_address_opens_a_session_of_the_store(bench):
 
     bench.visit("/?session=gone")
     expect(bench.notices).to_contain_text("no session with the id 'gone'")
-    expect(bench.prompt).to_contain_text("Maren")
+    # It opens the story that was played last.
+    expect(bench.prompt).to_contain_text("Is it for sale?")
