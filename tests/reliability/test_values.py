@@ -202,7 +202,11 @@ def fault_of(story, function, arguments):
 
 
 @pytest.mark.parametrize("owner", OWNERS)
-def test_a_call_takes_an_awkward_value_or_refuses_it_and_the_story_stays_whole(owner, tmp_path, monkeypatch):
+def test_a_call_takes_an_awkward_value_or_refuses_it_and_the_story_stays_whole(
+    owner, tmp_path, monkeypatch, caplog
+):
+    # A warning may quote a surrogate, which pytest-xdist cannot send with its report.
+    caplog.set_level(logging.ERROR)
     monkeypatch.chdir(tmp_path)
     faults, tried = [], 0
     with open_runtime() as runtime:
