@@ -71,8 +71,9 @@ _WITH_A_MODEL = _IN_A_REMARK | dict.fromkeys(_KEYWORDS, 0.5) | dict.fromkeys(_ME
 # An item was written down because it matters, and is its own context.
 _ITEM, _ITEM_MATCH = 3.5, 7.5
 # A remark seldom holds the words of what it calls for, so there a fact gains this much for each point of
-# importance above that of the least quote, up to a written entry's.
+# importance above that of the least quote, up to about that of the best.
 _IMPORTANCE, _LEAST_IMPORTANCE, _MOST_IMPORTANCE = 80.0, 0.2, 0.42
+# With a model, the share of that gain which a fact keeps if its meaning is unrelated.
 _UNRELATED = 0.55
 _MOST_MATCH = 1.1
 _KEYWORD_SHARE = 0.45
