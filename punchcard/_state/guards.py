@@ -14,7 +14,7 @@ from ..errors import PunchcardError, StateError
 from .builder import holds_access
 from .changes import WriteSet
 from .nodes import Merged
-from .patches import access_in, keep_lore_access, lore_access
+from .patches import KEPT_ACCESS, access_in, keep_lore_access, lore_access
 from .projection import branch_at, nodes_along
 from .tree import (
     META,
@@ -61,9 +61,24 @@ def guard_patch(data: StoryData, patch: Mapping[str, Any], scope: Scope) -> Outc
             home, *keys = parse_path(path) or [""]
             for key in reversed(keys[1:]):
                 value = {key: value}
-            if home == "lore" and keys and isinstance(access := access_in(value), dict) and "scope" in access:
+            access = access_in(value) or (isinstance(value, dict) and value.get(KEPT_ACCESS))
+            if home == "lore" and keys and isinstance(access, dict) and "scope" in access:
                 keep_lore_access(writes, keys[0], access)
     return writes.outcome()
+
+
+def with_kept_access(patch: Mapping[str, Any], data: StoryData) -> dict[str, Any]:
+    """The patch, naming the access that its entries kept, so that it holds where their book is gone."""
+    whole = dict(patch)
+    for home, name, *_ in map(parse_path, patch):
+        kept = branch_at(data.patches, (home, name, KEPT_ACCESS)).get("value")
+        if home == "lore" and kept:
+            whole[_entry_path(name, KEPT_ACCESS)] = kept
+    return whole
+
+
+def _entry_path(name: str, field: str) -> str:
+    return f"lore[{json.dumps(name, ensure_ascii=False)}].{field}"
 
 
 def lost_guards(
@@ -89,7 +104,7 @@ def lost_guards(
         if not any(_reaches(path, new, keys) for path, new in written):
             continue
         if _ENTRY in meta:
-            patch[f"lore[{json.dumps(keys[1], ensure_ascii=False)}].access"] = meta[_ENTRY]
+            patch[_entry_path(keys[1], "access")] = meta[_ENTRY]
             continue
         with suppress(StateError):
             hiding = _hiding(now, keys, meta, scope)

@@ -32,7 +32,7 @@ from .._state import (
     lore_patches,
     recast,
 )
-from .._state.guards import guard_ops, guard_patch
+from .._state.guards import guard_ops, guard_patch, with_kept_access
 from .._state.scripted import apply_script_writes
 from .._state.tree import bytes_of
 from .._story import Record, Setup, Step, Timeline, Viewpoint, Writer, writing
@@ -336,7 +336,10 @@ class Commit:
             if step.patch is not None:
                 run = partial(run_patch, data, step.patch, scope, setup)
                 guard = partial(guard_patch, data, step.patch, scope)
-                data = _log(_attempt(run, guard, step.patch) if forgiving else run(), result)
+                outcome = _attempt(run, guard, step.patch) if forgiving else run()
+                data = _log(outcome, result)
+                if not outcome.rejected:
+                    step = replace(step, patch=with_kept_access(step.patch, data))
             step = _detached(step)
         return self.writer.add(parent, step, data, result, read(step, reply), origin), reply
 

@@ -12,6 +12,7 @@ from .._lang.reply import Reading
 from .._memory.provenance import text_of
 from .._memory.traces import Traces, strings_in
 from .._state import replay
+from .._state.patches import KEPT_ACCESS
 from .._story import Record, Step, Timeline
 from .._story.images import STORED
 from .._story.record import from_row, to_row
@@ -329,7 +330,8 @@ def _said(step: Step) -> list[str]:
     if step.message is not None:
         return [step.message.text]
     values = [each.get(name) for each in step.ops or () for name in ("value", "reason")]
-    return list(strings_in([(step.route or {}).get("text"), values, list((step.patch or {}).values())]))
+    values += [value for path, value in (step.patch or {}).items() if not path.endswith(KEPT_ACCESS)]
+    return list(strings_in([(step.route or {}).get("text"), values]))
 
 
 def _texts(step: Step) -> list[str]:

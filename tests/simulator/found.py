@@ -10,6 +10,13 @@ _SAY = ("say", {"speaker": "Kai"})
 _NOTE = ("say", {"speaker": "Ann", "note": "global"})
 
 FOUND = {
+    "a patched entry stays secret when its book is gone and the patch is taken again": _program(
+        _SAY,
+        ("patch", {"what": "whole"}),
+        ("configure", {"what": "lorebooks", "everywhere": True}),
+        ("edit", {"pick": 0, "how": "keep_updates"}),
+        books=["plain"],
+    ),
     "a secret written into an entry stays one when the turn that hid the entry is deleted": _program(
         _NOTE,
         _SAY,

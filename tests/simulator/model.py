@@ -132,6 +132,8 @@ def setting(name, value):
 class Tenant:
     def __init__(self, name):
         self.name, self.stories, self.entries, self.global_variables = name, [], [], set()
+        # The markers of the messages that have had the trigger word.
+        self.triggers = set()
 
 
 class Story:
@@ -293,6 +295,7 @@ class Moment:
         copied = {each for turn in self.path for each in turn.copied}
         copied |= {(marker, turn.access) for turn in history for marker in self._fired(turn)}
         copied |= {each for book in self.books for each in book.holds.items() if self.sees(actor, each[1])}
+        copied |= {(marker, ALL) for marker in self._fired_by_gossip()}
         if not copies.isdisjoint({"user", "global"}):
             last = [turn for turn in history if turn.role == "user"][-1:]
             copied |= {(marker, turn.access) for turn in last for marker in turn.said}
@@ -305,6 +308,12 @@ class Moment:
 
     def _fired(self, turn):
         return [marker for book in self.books for marker in book.fires] if turn.has_trigger else []
+
+    def _fired_by_gossip(self):
+        """A global variable may hold the trigger word, and the scan reads the entry that prints it."""
+        tenant = self.story.tenant
+        is_abroad = not tenant.triggers.isdisjoint(tenant.global_variables)
+        return [marker for book in self.books for marker in book.fires] if is_abroad else []
 
     def _remembered(self):
         """What a sheet can be made of."""
@@ -332,6 +341,7 @@ class Moment:
                 yield from (Grant(marker, turn.access & Access.of(turn.speaker), "own") for marker in own)
         yield from (Grant(*each, "variable") for turn in self.path for each in turn.copied)
         yield from (Grant(marker, ALL, "variable") for marker in story.tenant.global_variables)
+        yield from (Grant(marker, ALL, "asset") for marker in self._fired_by_gossip())
         yield from (Grant(*each, "state") for each in self._values())
         yield from (Grant(*each, "change") for each in self.changes)
         yield from (Grant(*each, "asset") for each in self.patches.values())

@@ -288,6 +288,7 @@ class Player:
         marker, elements = n * 10, []
         text = f"<think>I keep {word(marker + 1)} to myself.</think>" * think + sentence(marker)
         text += f" It smells of {TRIGGER}." * trigger
+        self.model.tenant.triggers |= {marker} if trigger else set()
         narrowed = {"private": Access.of(speaker), "shared": Access.of(f"{speaker}+{USER}")}
         if command:
             box, key = command
@@ -685,8 +686,12 @@ class Player:
         self.writer.erase(turn.id)
         versions = [each for each in story.turns if each.origin == turn.origin]
         # An edit that shares no marker with it may still share a phrase, and so go too.
-        gone = [each for each in versions if each.markers & turn.markers or not session.turn(each.id).role]
+        own = turn.markers - {*turn.tool}
+        gone = [each for each in versions if each.markers & own or not session.turn(each.id).role]
         gone += [each for each in story.turns if turn.tool and each.tool == (turn.tool[0] + 1,)]
+        # One that stays loses the call that it took from the erased message.
+        for each in versions:
+            each.tool = each.tool if each in gone else ()
         notes = {item.key for each in gone for item in each.elements}
         markers = story.erase(gone)
         # The host's own rewording of a note for every branch may stay or go.

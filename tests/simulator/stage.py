@@ -15,7 +15,8 @@ from punchcard.server import Upstream
 from tests.server.serving import MockModel, serving
 
 NOW = datetime(2030, 5, 1, 12, tzinfo=UTC)
-_LIMITS = {"state_bytes": 100_000}
+# No time limit, so that a seed plays alike on a busy machine.
+_LIMITS = {"state_bytes": 100_000, "render_seconds": 600}
 # Erasing rewrites the file, so it must stay small.
 _PROGRAMS_TO_A_STORE = 100
 
