@@ -46,6 +46,12 @@ class _Read:
     # How many were held when the index was last read. New entries may not pile up far beyond that.
     reach: int = 0
     version: object = field(default_factory=object)
+    # Of the entries, in bytes.
+    size: int = 0
+
+
+def _size(entries: Iterable[Standing]) -> int:
+    return sum([len(each.memory.content) + _ENTRY_OVERHEAD for each in entries])
 
 
 class Rankings:
@@ -60,8 +66,7 @@ class Rankings:
 
     def put(self, key: tuple[object, ...], read: _Read, *, is_committed: bool) -> None:
         if is_committed or self._base:
-            size = sum([len(each.memory.content) for each in read.entries])
-            self._reads.put(key, read, size + _ENTRY_OVERHEAD * (len(read.entries) + 1))
+            self._reads.put(key, read, read.size + _ENTRY_OVERHEAD)
 
 
 class Ranking:
@@ -91,7 +96,7 @@ class Ranking:
             page = ranks.below(self._db, self._session, read.cursor, self._path.head.depth, size)
             found = [each for rank, id in page if (each := self._standing(id)) and each.rank == rank]
             entries, cursor = (*read.entries, *found), page[-1][0] if len(page) == size else None
-            self._keep(replace(read, entries=entries, cursor=cursor, reach=len(entries)))
+            self._keep(replace(read, entries=entries, cursor=cursor, reach=len(entries), size=_size(entries)))
             size = min(2 * size, _LARGEST_PAGE)
 
     def _keep(self, read: _Read) -> None:
@@ -104,7 +109,7 @@ class Ranking:
         if changed is None:
             return _Read(head, position)
         if not changed:
-            return _Read(head, position, read.entries, read.cursor, read.reach, read.version)
+            return _Read(head, position, read.entries, read.cursor, read.reach, read.version, read.size)
         entries, cursor = [each for each in read.entries if each.memory.id not in changed], read.cursor
         found = filter(None, map(self._standing, changed))
         entries += [each for each in found if cursor is None or each.rank >= cursor]
@@ -112,7 +117,7 @@ class Ranking:
         if len(entries) > read.reach + _MOST_CHANGED:
             entries = entries[: max(read.reach, _FIRST_PAGE)]
             cursor = entries[-1].rank
-        return _Read(head, position, tuple(entries), cursor, read.reach)
+        return _Read(head, position, tuple(entries), cursor, read.reach, size=_size(entries))
 
     def _changed(self, read: _Read, position: Position) -> set[str] | None:
         """The entries with a version that is new, or on only one of the two paths. None if they are many."""

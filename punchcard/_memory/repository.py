@@ -1,13 +1,13 @@
 """Reads the memory entries that are in force on a path. Nothing here filters by actor."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
 from .._base.json import decode
 from .._story import Draft, Record, Timeline, TurnPath, Writer, in_force, items
 from .._story.sql import sessions
-from .._story.sql.items import ItemRow, newest_versions, versions
+from .._story.sql.items import ItemRow, newest_versions, versions, versions_of_many
 from .entry import MEMORY, Memory, from_body
 from .events import EVENT
 
@@ -61,6 +61,15 @@ def entry(path: TurnPath, id: str) -> Memory | None:
     return in_force_of(path, [row for row in rows if path.holds(row.turn, row.depth)])
 
 
+def as_written(path: TurnPath, ids: Sequence[str]) -> dict[str, Memory]:
+    """Those of the entries that are in force, read together and without their counts of accesses."""
+    by_id: dict[str, list[ItemRow]] = {}
+    for row in versions_of_many(path.timeline.db, path.timeline.number, MEMORY, ids):
+        if path.holds(row.turn, row.depth):
+            by_id.setdefault(row.key, []).append(row)
+    return {id: memory for id, rows in by_id.items() if (memory := _written(path, rows))}
+
+
 def entries(path: TurnPath) -> list[Memory]:
     """Oldest first, with the expired and the superseded. Linear in the story's memories."""
     by_id: dict[str, list[ItemRow]] = {}
@@ -83,13 +92,18 @@ def version_in_force(rows: list[ItemRow]) -> ItemRow | None:
     return None if any(row.body is None and not row.depth for row in rows) else in_force(rows)
 
 
-def in_force_of(path: TurnPath, rows: list[ItemRow]) -> Memory | None:
+def _written(path: TurnPath, rows: list[ItemRow]) -> Memory | None:
     row = version_in_force(rows)
     if row is None or row.body is None:
         return None
     first_turn = None if is_tenants(path.timeline) else min(each.turn for each in rows)
-    memory = from_body(Memory, row.key, decode(row.body), first_turn)
-    count, last = usage(path, row.key)
+    return from_body(Memory, row.key, decode(row.body), first_turn)
+
+
+def in_force_of(path: TurnPath, rows: list[ItemRow]) -> Memory | None:
+    if (memory := _written(path, rows)) is None:
+        return None
+    count, last = usage(path, memory.id)
     return replace(memory, access_count=count, last_accessed=last) if count else memory
 
 

@@ -130,6 +130,8 @@ class SummariesView(_LazyList):
         offered = [(layer, line) for layer in layers for line in layer.lines]
         if has_prose or self._log.sheet.ids or any(line.weight for _, line in offered):
             offered = [(layer, line) for layer, line in offered if line.weight]
+        ids = [line.id for _, line in offered if line.id and line.id not in self._log.sheet.ids]
+        quotes = repository.as_written(view.path, ids)
         chosen: dict[Line, date | None] = {}
         days: set[date | None] = set()
         for layer, line in sorted(offered, key=lambda each: each[1].weight)[::-1]:
@@ -137,7 +139,7 @@ class SummariesView(_LazyList):
             if line.id in self._log.sheet.ids or (layer.is_in_window and not line.id and layers[1:]):
                 continue
             if line.id:
-                quote = repository.entry(view.path, line.id)
+                quote = quotes.get(line.id)
                 if quote is None or not line.stands(quote) or (quote.turn_id or 0) >= window:
                     continue
                 day, depth = quote.created_at.date(), view.timeline.record(quote.turn_id or 0).depth

@@ -104,6 +104,22 @@ class _Members(_Children, Mapping[str, Any]):
                 resolved(f"{self.path}.{key}")
             yield bare[key]
 
+    def scalars(self) -> list[tuple[str, Any, str | None]] | None:
+        if self.lens.text:
+            return None
+        bare, keys, rows = self.node.bare_members(), self.visible_keys(), []
+        for key in keys:
+            if key in bare:
+                rows.append((key, bare[key], None))
+            elif (child := self.node.child(key)) and child.kind == "scalar":
+                rows.append((key, child.value, child.meta.get("description")))
+            else:
+                return None
+        if (resolved := self.lens.resolved) is not None:
+            for key in keys:
+                resolved(f"{self.path}.{key}")
+        return rows
+
     def __getitem__(self, key: str) -> Any:
         found = self.find(key)
         if found is MISSING:
@@ -223,6 +239,9 @@ def _displayed(value: Any) -> Any:
 class ObjectCard(_Card):
     def template_members(self) -> Iterator[object]:
         return self.__wrapped__.each()  # type: ignore[no-any-return]
+
+    def template_scalars(self) -> list[tuple[str, Any, str | None]] | None:
+        return self.__wrapped__.scalars()  # type: ignore[no-any-return]
 
 
 class ListCard(_Card):

@@ -313,7 +313,8 @@ def _run_reply_op(editor: Editor, name: str, keys: list[str], value: Any, source
 
 
 def _reply_path(editor: Editor, written: list[str]) -> list[str]:
-    keys = list(_named(editor, written))
+    char, user = editor.scope.char, editor.scope.user
+    keys = [replace_names(key, char, user) for key in written]
     return zod_path(editor, keys) if editor.scope.dialect == "zod" else keys
 
 

@@ -32,6 +32,8 @@ from .sql.variables import GlobalVariables
 STRIDE = 50
 
 _READ_AHEAD = 32
+# A turn this close to the head is found by walking, without all the others since the checkpoint.
+_NEAR = 3
 _SNAPSHOTS_KEPT = 6
 _RECORD_OVERHEAD = 1200
 _RECORDS_APART = 2 * MB
@@ -143,6 +145,8 @@ class TurnPath:
             return self.head.id
         if depth == 0:
             return ROOT
+        if self._recent is None and self.head.depth - depth <= _NEAR:
+            return next(islice(self.timeline.walk(self.head), self.head.depth - depth, None)).id
         if depth >= self._checkpoint_depth:
             return self.recent[depth - self._checkpoint_depth].id
         checkpoint, reached = self.recent[0].id, self._checkpoint_depth

@@ -13,6 +13,8 @@ from .values import ITEM_BYTES, SCALARS, Shown, as_plain, text_size, unwrap
 
 _PLAIN_KEY = re.compile(r"[^\s.\[\]'\"]([^.\[\]'\"\n]*[^\s.\[\]'\"])?")
 _MORE = "…"
+# An object with no more than these is printed before it is charged for.
+_FEW_KEYS = 64
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 _WORDS = frozenset({"true", "false", "null", "yes", "no", "on", "off"})
@@ -61,10 +63,20 @@ class _Writer:
         if path and (description or self._nested or not keys):
             self._left -= not keys
             self._line(path, "" if keys else "{}", description)
+        below = self._paths_below(path, description)
+        is_small = len(keys) <= min(self._left, _FEW_KEYS) and not self._rename
+        if is_small and isinstance(members, Shown) and (rows := members.template_scalars()) is not None:
+            lines = [
+                _line(below(key), str(value) if type(value) is int else _to_json(value), about)
+                for key, value, about in rows
+            ]
+            self._meter.charge(text_size("".join(lines)) + ITEM_BYTES * len(lines))
+            self._left -= len(lines)
+            self.lines += lines
+            return
         # Scalars first, so that one large branch does not push out the small values after it.
         postponed: list[tuple[Any, Any]] = []
         values = members.template_members() if isinstance(members, Shown) else iter(members.values())
-        below = self._paths_below(path, description)
         for key in keys:
             if len(postponed) >= self._left:
                 self.is_cut = True
@@ -102,11 +114,14 @@ class _Writer:
         return self._left > 0
 
     def _line(self, path: str, text: str, description: str | None) -> None:
-        line = f"{path}: {text}".rstrip() if path else text
-        if description:
-            line += f"  // {' '.join(description.split())}"
+        line = _line(path, text, description)
         self._meter.charge(text_size(line) + ITEM_BYTES)
         self.lines.append(line)
+
+
+def _line(path: str, text: str, description: str | None) -> str:
+    line = f"{path}: {text}".rstrip() if path else text
+    return f"{line}  // {' '.join(description.split())}" if description else line
 
 
 def _is_container(value: Any) -> bool:

@@ -72,6 +72,10 @@ class Shown:
         """Of an object: the member at each key, in order. None is reached until it is asked for."""
         raise NotImplementedError
 
+    def template_scalars(self) -> Sequence[tuple[str, Any, str | None]] | None:
+        """Of an object that holds only scalars: each key, value and description, which is quicker."""
+        return None
+
     def template_bare(self) -> object:
         """The plain scalar. An object or a list gives itself."""
         raise NotImplementedError

@@ -97,8 +97,10 @@ class Batch:
         """This scene's facts and the story's weightiest, best first, that all of ``access`` may know."""
         if self._ranked < most:
             self._ranked, timeline = most, self.path.timeline
-            for _, id in ranks.below(timeline.db, timeline.number, ranks.TOP, self.path.head.depth, most):
-                self.memory(id)
+            best = ranks.below(timeline.db, timeline.number, ranks.TOP, self.path.head.depth, most)
+            unread = [id for _, id in best if id not in self._memories]
+            read = repository.as_written(self.path, unread)
+            self._memories |= {id: read.get(id) for id in unread}
         found = (each for each in self._memories.values() if each and each.type in ("fact", "belief"))
         known = [each for each in found if each.is_current(self.path.head.at) and covers(each.access, access)]
         return sorted(known, key=lambda each: (-each.importance, each.content))

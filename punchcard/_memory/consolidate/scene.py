@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..._access import Access
+from ..._base.cache import SHEETS, Cache
 from ..._base.message import replace_names
 from ..._story import Record, Setup
 from ..rules.events import Happening, describe, event_type
@@ -15,6 +16,10 @@ from ..rules.voices import read_message
 
 _EVENTS_PER_SCENE = 5
 _MESSAGES_PER_BREATH = 8
+_BYTES_PER_SENTENCE = 2048
+
+# A message that leaves the window before its scene is closed is quoted for the prompt first.
+_quotes: Cache[object, list[Quote]] = Cache(SHEETS)
 
 
 class Said(NamedTuple):
@@ -73,7 +78,7 @@ class Scene:
                 each if each and each[0].speaker != speaker else []
                 for each in messages[place - 1 : place + 2 : 2]
             )
-            for quote in find_quotes(message, previous, strand.cast):
+            for quote in _quotes_in(message, previous, strand.cast):
                 yield (
                     quote,
                     BY_THE_PLAYER * (speaker == self.setup.user) + TAKEN_TO_HEART * is_taken_to_heart(reply),
@@ -107,3 +112,12 @@ class Scene:
             strand.cast = Cast([*strand.cast.names, speaker])
         strand.messages.append(Said(line, speaker, text[:MESSAGE_CHARS]))
         strand.sentences.append(sentences)
+
+
+def _quotes_in(message: list[Sentence], previous: list[Sentence], cast: Cast) -> list[Quote]:
+    asked = [each for each in previous if not each.is_narration][-1:]
+    key = (cast.names, len(message), *[each[1:] for each in (*message, *asked)])
+    found = _quotes.get(key)
+    if found is None:
+        return _quotes.put(key, find_quotes(message, previous, cast), _BYTES_PER_SENTENCE * len(message))
+    return [each.at(message[0].line, previous[0].line if previous else 0) for each in found]

@@ -116,7 +116,8 @@ class Summaries:
         read = self._reads.get(key)
         if read is None or not read.holds_on(path, position):
             progress = _progress_through(path, window - 1, reach)
-            found = ((layer, repository.entry(path, id)) for layer, id in progress.layers())
+            written = repository.as_written(path, [id for _, id in progress.layers()])
+            found = ((layer, written.get(id)) for layer, id in progress.layers())
             layers = [(layer, each, tuple(lines_of(each))) for layer, each in found if each is not None]
             weight = 4096 + sum([2 * len(each.content) + 1024 for _, each, _ in layers])
             read = self._reads.put(key, _Read(path.head, position, layers, progress.depth), weight)

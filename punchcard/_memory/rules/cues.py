@@ -1,6 +1,7 @@
 """The wording that marks a sentence as one that will matter later, and the words that say nothing much."""
 
 import re
+from functools import lru_cache
 from itertools import product
 
 from .text import CJK, STOP_WORDS, Sentence, topic_words, word_set, words
@@ -243,6 +244,8 @@ _COMMON_CHARACTERS = frozenset(
     已使情明知全三又关点正外将两间由问很最重并手应向头体相见被什二等或新己身果加话合回给次别再才刚吧吗呢啊呀嗯哦啦
     嘛哈笑轻声眼走坐站拿放抬低转停慢快真太怎谁哪边儿候今先让该算觉听吃喝住完等像直总跟叫"""
 )
+# Most words recur, so what a pattern makes of each is remembered.
+_WORDS_KEPT = 8192
 _ENDING = re.compile(r"(?<=\w{3})(?:'s|ing|ed|(?<!s)s)$")
 
 
@@ -254,6 +257,7 @@ def _expanded(phrases: str) -> list[tuple[str, ...]]:
 
 _ENGLISH = {phrase: kind for kind, (_, phrases, _) in _CUES.items() for phrase in _expanded(phrases)}
 _OPENINGS = {phrase[:length] for phrase in _ENGLISH for length in range(1, len(phrase))}
+_FIRST_WORDS = {phrase[0] for phrase in _ENGLISH}
 _UNSPACED = {
     kind: re.compile(
         "|".join(map("".join, _expanded(phrases)))
@@ -266,16 +270,28 @@ _UNSPACED = {
 
 def cues_in(sentence: Sentence) -> frozenset[str]:
     """The kinds of cue that it holds."""
-    text = _IDIOMS.sub(" ; ", sentence.text)
-    kinds = {kind for kind, cue in _UNSPACED.items() if cue.search(text)} if CJK.search(text) else set()
+    kinds = _cues(sentence.text)
+    return _cues(_IDIOMS.sub(" ; ", sentence.text)) if kinds and _IDIOMS.search(sentence.text) else kinds
+
+
+def _cues(text: str) -> frozenset[str]:
+    is_unspaced = not text.isascii() and CJK.search(text)
+    kinds = {kind for kind, cue in _UNSPACED.items() if cue.search(text)} if is_unspaced else set()
     said = tuple(words(text))
-    for start in range(len(said)):
+    for start in [place for place, word in enumerate(said) if word in _FIRST_WORDS]:
         for end in range(start + 1, len(said) + 1):
-            if kind := _ENGLISH.get(said[start:end]):
-                kinds.add(kind)
-            if said[start:end] not in _OPENINGS:
+            if (phrase := said[start:end]) in _ENGLISH:
+                kinds.add(_ENGLISH[phrase])
+            if phrase not in _OPENINGS:
                 break
-    return frozenset(kinds | {FIGURE} if figures(text) else kinds)
+    if figures(text) if is_unspaced else any(map(_is_figure, said)):
+        kinds.add(FIGURE)
+    return frozenset(kinds)
+
+
+@lru_cache(_WORDS_KEPT)
+def _is_figure(word: str) -> bool:
+    return bool(_FIGURES.search(word))
 
 
 def figures(text: str) -> set[str]:
@@ -289,12 +305,12 @@ def subjects_in(text: str) -> frozenset[str]:
 
 def subjects(sentence: Sentence) -> frozenset[str]:
     """The words that are its own, without their endings; in Chinese and Japanese, pairs of characters."""
-    found = set()
-    for word in topic_words(sentence) - _COMMON:
-        stem = _ENDING.sub("", word)
-        if CJK.match(word):
-            if not _COMMON_CHARACTERS.issuperset(word):
-                found.add(word)
-        elif len(stem) > 2 and stem not in _COMMON and f"{stem}e" not in _COMMON:
-            found.add(stem)
-    return frozenset(found)
+    return frozenset(filter(None, map(_subject, topic_words(sentence) - _COMMON)))
+
+
+@lru_cache(_WORDS_KEPT)
+def _subject(word: str) -> str | None:
+    if CJK.match(word):
+        return None if _COMMON_CHARACTERS.issuperset(word) else word
+    stem = _ENDING.sub("", word)
+    return stem if len(stem) > 2 and stem not in _COMMON and f"{stem}e" not in _COMMON else None

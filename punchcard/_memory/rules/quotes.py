@@ -40,6 +40,7 @@ _DENIAL = re.compile(r"n't\b|\b(?:not|never|no)\b|[不没]")
 _CLAUSE_END = re.compile("(?<=, )|(?<=，)")
 _TURN = re.compile(r"\b(?:but|unless|except|if|until|though|or)\b|不过|但|可是|除非|要是|如果|否则")
 _JOKE = re.compile(r"(?i:\b(?:just|only|i'm) (?:kidding|joking|teasing)\b)|开玩笑|逗你")
+_JOKE_WORDS = re.compile("kidding|joking|teasing|开玩笑|逗你")
 _UNSURE = re.compile(
     r"(?i:\b(?:as if|as though|like an?|maybe|probably|might|would|if i were|apparently|i expect|i suppose|"
     r"(?:s?he|they)(?:'ll)? (?:says?|tells?|told|thinks?|claims?|reckons?))\b)"
@@ -73,6 +74,13 @@ class Quote(NamedTuple):
     def line(self) -> int:
         return self.sentences[0].line
 
+    def at(self, line: int, line_before: int) -> "Quote":
+        """Where its message and the one before it stand among other messages."""
+        return self._replace(
+            sentences=tuple([each._replace(line=line) for each in self.sentences]),
+            question=self.question and self.question._replace(line=line_before),
+        )
+
     @property
     def corrects(self) -> bool:
         return CONFESSION in self.kinds or CHANGE in self.kinds
@@ -90,15 +98,8 @@ class _Read(NamedTuple):
     claims: tuple[Claim, ...]
     names: tuple[str, ...]
     salience: float
-
-    @property
-    def substance(self) -> float:
-        """Pairs of characters overlap, so it takes more of them to say as much as a word."""
-        text, count = self.sentence.text, float(len(self.subjects))
-        if CJK.search(text):
-            count = (count + len(text) / 3) / 4
-        # "I swear" and "I lied" say nothing by themselves.
-        return max(count - (not self.kinds.isdisjoint((CONFESSION, "promise"))), 0)
+    # How much it says.
+    substance: float
 
     def weight(self, kind: str) -> float:
         sentence = self.sentence
@@ -135,27 +136,35 @@ def find_quotes(message: Sequence[Sentence], previous: Sequence[Sentence], cast:
     question = _read(asked, cast) if asked and asked.asks and size(asked.text) <= _SHORT_BYTES else None
     first_said = next((index for index, each in enumerate(read) if not each.sentence.is_narration), None)
     context = frozenset().union(*(each.subjects for each in read if not each.sentence.is_narration))
+    has_joke = _JOKE_WORDS.search(" ".join([each.text for each in message]).lower())
     found: list[tuple[list[int], Quote]] = []
     for index, seed in enumerate(read):
         answers = question if index == first_said and not seed.sentence.asks else None
-        if seed.pull >= _LEAST_SEED or (answers and answers.kinds - {FIGURE} and seed.subjects):
-            if any(_JOKE.search(each.sentence.text) for each in read[index : index + 3]):
+        is_seed = seed.pull >= _LEAST_SEED
+        if is_seed or (answers and answers.kinds - {FIGURE} and seed.subjects):
+            if has_joke and any(_JOKE.search(each.sentence.text) for each in read[index : index + 3]):
                 continue
             # What is said as a thing is done tells it in fewer words.
             if seed.sentence.is_narration and any(_tells(each, seed) for each in read[index + 1 : index + 2]):
                 continue
             places = _passage(read, index)
-            is_bare = _leans_back(seed) and sum(read[place].substance for place in places) < 3
             needs = (
-                answers and answers.subjects and (seed.pull < _LEAST_SEED or is_bare) and places[0] == index
+                answers
+                and answers.subjects
+                and places[0] == index
+                and (not is_seed or (_leans_back(seed) and sum(read[at].substance for at in places) < 3))
             )
             quote = _quote([read[place] for place in places], answers if needs else None)
-            score = quote.score + _support(read, places, quote)
-            found.append((places, quote._replace(score=_with_wording(score, quote), context=context)))
+            is_alone = len(places) == 1 and quote.kinds == seed.kinds
+            wording = seed.salience if is_alone else salience(quote.sentences, quote.kinds)
+            score = _with_wording(quote.score + _support(read, places, quote), wording, quote)
+            # One that is not kept takes no sentence from the others.
+            if quote.names or score >= WORTH_KEEPING:
+                found.append((places, quote._replace(score=score, context=context)))
     taken: set[int] = set()
     chosen: list[tuple[list[int], Quote]] = []
     for places, quote in sorted(found, key=lambda each: -each[1].score):
-        if taken.isdisjoint(places) and (quote.names or quote.score >= WORTH_KEEPING):
+        if taken.isdisjoint(places):
             taken.update(places)
             # A message seldom holds two things that matter.
             score = max(quote.score - _SECOND, WORTH_KEEPING) if chosen else quote.score
@@ -170,9 +179,9 @@ def is_taken_to_heart(reply: Sequence[Sentence]) -> bool:
     return any(map(_REACTION.search, said[:2]))
 
 
-def _with_wording(score: float, quote: Quote) -> float:
+def _with_wording(score: float, wording: float, quote: Quote) -> float:
     """Either its cues or its wording can make it worth keeping. Its rank is by both."""
-    both = _BY_CUES * score + _BY_WORDING * salience(quote.sentences, quote.kinds) + _OFFSET
+    both = _BY_CUES * score + _BY_WORDING * wording + _OFFSET
     if max(score, both) < WORTH_KEEPING and not quote.claims:
         return score
     return WORTH_KEEPING + log1p(exp(min(both - WORTH_KEEPING, 20)))
@@ -193,7 +202,12 @@ def _read(sentence: Sentence, cast: Cast) -> _Read:
     # Where someone stands is over by the next message.
     claims = tuple(claim for claim in find_claims(sentence, cast) if claim.relation != "located" or kinds)
     names = () if sentence.asks else tuple(cast.strangers(sentence))
-    return _Read(sentence, kinds, subjects(sentence) - cast.words, claims, names, salience([sentence], kinds))
+    about, text = subjects(sentence) - cast.words, sentence.text
+    # Pairs of characters overlap, so it takes more of them to say as much as a word.
+    count = len(about) if text.isascii() or not CJK.search(text) else (len(about) + len(text) / 3) / 4
+    # "I swear" and "I lied" say nothing by themselves.
+    substance = max(count - (CONFESSION in kinds or "promise" in kinds), 0)
+    return _Read(sentence, kinds, about, claims, names, salience([sentence], kinds), substance)
 
 
 def _tells(said: _Read, done: _Read) -> bool:

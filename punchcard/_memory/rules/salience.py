@@ -6,7 +6,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from functools import cache
-from math import log
+from math import fsum, log
 from pathlib import Path
 
 from .text import CJK, Sentence, words
@@ -18,8 +18,9 @@ _LONG = 24
 def salience(sentences: Sequence[Sentence], kinds: Iterable[str]) -> float:
     """Log odds. ``kinds`` are the cues that they hold."""
     weights, (wording, scale, others) = _weights(), features(sentences, kinds)
-    worded = sum([weights[each] for each in sorted(wording & weights.keys())])
-    return scale * worded + sum(weights.get(name, 0) * value for name, value in others.items())
+    # Exact sums, as the order of a set differs from one process to the next.
+    worded = fsum(filter(None, map(weights.get, wording)))
+    return scale * worded + fsum([weights.get(name, 0) * value for name, value in others.items()])
 
 
 def features(sentences: Sequence[Sentence], kinds: Iterable[str]) -> tuple[set[str], float, dict[str, float]]:
@@ -29,7 +30,7 @@ def features(sentences: Sequence[Sentence], kinds: Iterable[str]) -> tuple[set[s
     for sentence in sentences:
         said = words(sentence.text)
         wording.update(said)
-        if characters := CJK.findall(sentence.text):
+        if not sentence.text.isascii() and (characters := CJK.findall(sentence.text)):
             wording.update(characters)
             length += len(characters) * 0.6
         else:
@@ -41,7 +42,9 @@ def features(sentences: Sequence[Sentence], kinds: Iterable[str]) -> tuple[set[s
         "#narration": float(all(each.is_narration for each in sentences)),
         "#question": float(sentences[-1].asks),
     }
-    return wording, (length + 4) ** -0.5, others | {f"#{kind}": 0.15 for kind in sorted(kinds)}
+    for kind in sorted(kinds):
+        others[f"#{kind}"] = 0.15
+    return wording, (length + 4) ** -0.5, others
 
 
 @cache

@@ -92,7 +92,8 @@ def attribute(sentences: Sequence[Sentence]) -> str:
 
 
 def join(texts: Iterable[str]) -> str:
-    return re.sub("(?<=[。！？：]) ", "", " ".join(texts))
+    text = " ".join(texts)
+    return text if text.isascii() else re.sub("(?<=[。！？：]) ", "", text)
 
 
 def split_sentences(text: str, speaker: str = "", line: int = 0) -> list[Sentence]:

@@ -1,6 +1,7 @@
 """Rows that are anchored to a turn. None is ever changed: a new version is a new row."""
 
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 from sqlalchemy import bindparam, insert, or_, select, tuple_
@@ -9,6 +10,7 @@ from .database import Database, Statement, matching
 from .schema import items
 
 MOST_DEPTHS = 32
+_KEYS_AT_ONCE = 32
 _LAST_SEQ = 2**31 - 1
 
 _c = items.c
@@ -38,6 +40,9 @@ _KIND = _c.kind.concat("")
 _TWO_KINDS_AFTER = Statement(_LATER.where(or_(bindparam("one") == _KIND, bindparam("other") == _KIND)))
 _OF_KEY = _OF_KIND.where(matching(_c.key)).order_by(_c.seq.desc())
 _VERSIONS = Statement(_OF_KEY)
+_VERSIONS_OF_MANY = Statement(
+    _OF_KIND.where(_c.key.in_([bindparam(f"key{place}") for place in range(_KEYS_AT_ONCE)]))
+)
 _VERSIONS_BEFORE = Statement(_OF_KEY.where(_c.seq < bindparam("before")).limit(bindparam("limit")))
 _DEEPEST = Statement(
     _OF_KIND.where(tuple_(_c.depth, _c.seq) < tuple_(bindparam("depth"), bindparam("seq")))
@@ -82,6 +87,14 @@ def items_after(db: Database, session: int, kinds: Sequence[str], seq: int, limi
 def versions(db: Database, session: int, kind: str, key: str) -> list[ItemRow]:
     """On every branch, newest first."""
     return [ItemRow(*row) for row in db.read(_VERSIONS, session=session, kind=kind, key=key)]
+
+
+def versions_of_many(db: Database, session: int, kind: str, keys: Sequence[str]) -> Iterator[ItemRow]:
+    """On every branch, in no order."""
+    for start in range(0, len(keys), _KEYS_AT_ONCE):
+        padded = [*keys[start : start + _KEYS_AT_ONCE], *[keys[start]] * _KEYS_AT_ONCE][:_KEYS_AT_ONCE]
+        values = {f"key{place}": key for place, key in enumerate(padded)}
+        yield from starmap(ItemRow, db.read(_VERSIONS_OF_MANY, session=session, kind=kind, **values))
 
 
 def newest_versions(db: Database, session: int, kind: str, key: str) -> Iterator[ItemRow]:
