@@ -14,7 +14,13 @@ MAX_INTEGER_BITS = 4096
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Limits:
-    """What input may cost. Raise one with ``punchcard.open(limits=Limits(render_seconds=5))``."""
+    """What input may cost. Raise one with ``punchcard.open(limits=Limits(render_seconds=5))``.
+
+    ``message_bytes`` also holds for each of a ``meta``, an ``access``, the note, the user's description, a
+    seed and ``tools``. ``state_bytes`` counts keys, texts and ``$meta`` in UTF-8, and 8 for a number.
+    ``render_seconds`` is given anew to a render's access conditions, and to each turn of an edit or an
+    import; loading a model or compiling a book does not count.
+    """
 
     asset_bytes: int = 64 * MB
     asset_depth: int = 64

@@ -22,7 +22,10 @@ _NAME = re.compile(r"\w[\w .()'-]{0,99}")
 
 @refuses_long_integers
 class Catalogue:
-    """``runtime.assets``. A string is only ever a name, never a path, so it may come from anyone."""
+    """``runtime.assets``. A string is only ever a name, never a path, so it may come from anyone.
+
+    A ``kind`` is ``"card"``, ``"lorebook"`` or ``"preset"``.
+    """
 
     def __init__(self, engine: Engine, tenant: str) -> None:
         self._library = engine.library

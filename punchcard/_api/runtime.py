@@ -353,6 +353,7 @@ class Admin:
         return keys.tenant_of(self._db, key) if isinstance(key, str) else None
 
     def has_keys(self) -> bool:
+        """Revoked ones count."""
         return keys.in_force(self._db)
 
     def ping(self) -> None:
@@ -360,6 +361,7 @@ class Admin:
         self._db.ping()
 
     def expire_idempotency_keys(self) -> None:
+        """Those over a day old."""
         idempotency.expire(self._db)
 
     def back_up(self, target: str | os.PathLike[str]) -> None:

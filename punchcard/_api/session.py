@@ -177,7 +177,9 @@ class Session(Follower):
         """Build the prompt for ``actor``'s next message. Nothing is stored until the reply is.
 
         ``prefill`` is the start of that message, and ``tools`` are as OpenAI's API has them. Both count
-        against the budget, by ``tokenizer`` if it is not the runtime's.
+        against the budget, by ``tokenizer`` if it is not the runtime's. ``mode`` may also be ``"continue"``
+        or ``"impersonate"``. ``seed`` is mixed into the turn's, so that a swipe can roll anew. A ``preset``
+        given here is read afresh, and not stored.
         """
         if actor == HOST:
             raise UsageError("HOST sees every secret, so no prompt is rendered for it; name an actor")
@@ -305,6 +307,8 @@ class Session(Follower):
 
         ``prompt`` is the one that this message answers, whose effects are stored with it. A user's ``text``
         may be OpenAI's list of parts, with pictures. The role ``"tool"`` answers one of the last calls.
+        The speaker defaults to the prompt's actor, and an ``at`` with no zone is UTC. The answer to a
+        ``"continue"`` prompt becomes a sibling of the continued message, with its role, speaker and access.
         """
         message = check_message(self._engine.limits, role, text, speaker, tool_calls, tool_call_id)
         meta = check_meta(meta, self._engine.limits)
@@ -381,7 +385,9 @@ class Session(Follower):
     ) -> Turn:
         """Replace what is given, from this turn on. Before play, the greeting follows a new user.
 
-        With ``everywhere`` it is replaced on every branch, from the start, and not in a turn.
+        With ``everywhere`` it is replaced on every branch, from the start, and not in a turn; a later
+        ``configure`` wins on its own path. The state and the patches then stay as they are, so ``cards`` must
+        keep the first card's name. Without it, a new ``note`` withdraws the patches on the old one.
         """
         configuration = SetupChange.read(
             self._engine.library, cards=cards, lorebooks=lorebooks, preset=preset, user=user, note=note
@@ -421,7 +427,9 @@ class Session(Follower):
     def edit(self, id: int, text: str, *, keep_updates: bool = False, expect_head: int | None = None) -> Turn:
         """Change a message on a new branch, and take the later turns again. Returns the new head.
 
-        With ``keep_updates``, ``text`` replaces only what is displayed of a reply.
+        With ``keep_updates``, ``text`` replaces only what is displayed of a reply. Later replies are parsed
+        again and later ops rerun; what no longer fits goes to that turn's ``rejected``. For a turn that is
+        not on the head's path, the head moves to the edited copy alone.
         """
         text = check_text(text, self._engine.limits)
         return outside_the_lock(self._engine.db, lambda: self._edit(id, text, keep_updates, expect_head))
@@ -438,7 +446,10 @@ class Session(Follower):
             return to_turn(commit.writer.head)
 
     def delete(self, id: int, *, expect_head: int | None = None) -> Turn:
-        """Leave a turn out on a new branch, and take the later turns again. Returns the new head."""
+        """Leave a turn out on a new branch, and take the later turns again. Returns the new head.
+
+        A turn that is not on the head's path is left alone.
+        """
         return outside_the_lock(self._engine.db, lambda: self._delete(id, expect_head))
 
     def _delete(self, id: int, expect_head: int | None) -> Turn:

@@ -61,6 +61,8 @@ class Memories(Follower):
         """``decay_rate`` is the share of its confidence that it keeps each day; 1 never fades.
 
         A ``pinned`` entry leads the sheet. With ``everywhere`` it holds on every branch, from the start.
+        A relation is ``(source, type, target, strength)``, as a tuple, a mapping or a ``Relation``.
+        Consolidation keeps its own notes in ``meta``, under ``read``, ``found``, ``checked`` and ``about``.
         """
         values = checked(
             {

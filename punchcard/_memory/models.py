@@ -39,7 +39,11 @@ _log = logging.getLogger("punchcard")
 
 
 class Embedder:
-    """What ``punchcard.open(embedder=...)`` chose: a model name, ``"auto"``, a function, or ``None``."""
+    """What ``punchcard.open(embedder=...)`` chose: a model name, ``"auto"``, a function, or ``None``.
+
+    An ONNX model's ``tokenizer.json`` is beside the file or one folder up; on the hub, at the top. A named
+    model's failure to load is an error, while ``"auto"`` falls back to keywords.
+    """
 
     def __init__(self, choice: str | PurePath | EmbedFunction | None) -> None:
         if isinstance(choice, PurePath):

@@ -61,7 +61,9 @@ class ReportEntry:
 class Report:
     """The host's view, so it may quote private memories. ``str(report)`` is for a person to read.
 
-    ``counts`` is empty, and the report is false, when there was nothing to do.
+    ``counts`` is empty, and the report is false, when there was nothing to do. Its keys are ``messages``,
+    ``summaries``, ``reflections``, ``facts``, ``beliefs``, ``events``, ``archived``, ``annotated``,
+    ``reclassified``, ``decayed``, ``model_calls`` and each kind of finding.
     """
 
     def __init__(self) -> None:
