@@ -1,4 +1,8 @@
-"""Finds a card's JSON in whatever holds it, by content and never by file name."""
+"""Finds a card's JSON in whatever holds it, by content and never by file name.
+
+Pictures are never decoded or unpacked, so their size costs nothing. A PNG's ``ccv3`` chunk wins over its
+``chara``, unless it is damaged. A CHARX may follow a picture in the same file.
+"""
 
 import io
 import re

@@ -167,7 +167,10 @@ def describe(value: object) -> str:
 def parse_document(
     source: Path | bytes | Mapping[str, Any] | list[Any], limits: Limits, *, file: str = ""
 ) -> Document:
-    """Read JSON, JSON5 or YAML 1.2, told apart by content. The result shares no container with ``source``."""
+    """Read JSON, JSON5 or YAML 1.2, told apart by content. The result shares no container with ``source``.
+
+    YAML has no closing bracket, so a file that is cut off between two values reads as a shorter one.
+    """
     warnings: list[str] = []
     if isinstance(source, Path):
         file, source = file or str(source), read_bytes(source, limits)

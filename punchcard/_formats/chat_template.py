@@ -32,7 +32,10 @@ _OPEN_END = "\ue000\ue001\ue000"
 
 
 class Defuser:
-    """Puts a space after the first character of each role token, so that no text can forge a turn."""
+    """Puts a space after the first character of each role token, so that no text can forge a turn.
+
+    Those are every ``<|…|>`` token and the ``marks``: a layout's own, and its model's special tokens.
+    """
 
     def __init__(self, marks: Iterable[str]) -> None:
         pattern = "|".join([_SPECIAL_TOKEN, *map(re.escape, marks)])

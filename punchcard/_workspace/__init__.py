@@ -148,6 +148,7 @@ class Workspace:
         return {**describe_graph([entity]), "notes": [each.to_json() for each in entries]}
 
     def consolidate(self, llm: LLM | None = None) -> Report:
+        """Other commands wait meanwhile, also while ``llm`` answers, and give up after ten minutes."""
         return self._run(self._consolidate, embeds=True, llm=llm)
 
     def _search(self, mirror: Mirror, query: str, count: int, min_score: float) -> dict[str, Any]:

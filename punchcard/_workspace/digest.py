@@ -2,6 +2,7 @@
 
 The block ends in a receipt, with a checksum of each line and of the note behind it. So the file alone
 tells which lines are a person's, and which notes they struck out, whatever became of the store.
+Without the receipt or a marker, every line is the person's. Deleting the whole block strikes nothing.
 """
 
 import re

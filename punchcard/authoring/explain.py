@@ -22,7 +22,10 @@ class _Sent(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class CachedPrefix:
-    """``broken_by`` is a section's label, or ``None`` if the later prompt only adds to the earlier."""
+    """``broken_by`` is a section's label, or ``None`` if the later prompt only adds to the earlier.
+
+    It is an upper bound, as providers cache in blocks and only above a minimum size.
+    """
 
     tokens: int
     share: float

@@ -63,7 +63,10 @@ def lists_read_as_pairs(state: Merged, warnings: list[str], spot: Spot) -> Itera
 
 
 def missing_path(states: Sequence[Merged], keys: Sequence[str], *, guarded: bool) -> tuple[str, str] | None:
-    """A message and a remedy, unless some state has the path or may come to have it."""
+    """A message and a remedy, unless some state has the path or may come to have it.
+
+    A ``guarded`` path, which the template allows to be absent, is reported only if it is close to a real one.
+    """
     misses = [_miss(state, keys) for state in states]
     found = [miss for miss in misses if miss is not None]
     if not found or len(found) < len(misses):
