@@ -12,7 +12,7 @@ from . import internals
 from .locomo import Conversation, evidence_found
 from .peers.process import Process
 from .timing import alternate, timed
-from .vectors import MODEL, Rehearsed
+from .vectors import Rehearsed
 from .workloads import Saga
 
 QUESTIONS_PER_ROUND = 12
@@ -40,7 +40,7 @@ def test_a_turn_with_recall(benchmark, stores, sizes, report, embedder):
     )
     assert all("recall" in each.session.render().trace.labels for each in players)
     measure = f"Saga with recall, one turn at {sizes.long:,}, against {sizes.short:,}; no embedding"
-    report.growth(measure, long, short, at_most=3)
+    report.growth(measure, long, short, at_most=1.5)
 
 
 def test_the_approximate_index(stores, sizes, report, embedder):
@@ -61,12 +61,12 @@ def test_the_approximate_index(stores, sizes, report, embedder):
 def test_search_against_mem0(benchmark, sizes, report, installed, locomo, tmp_path):
     conversation = max(locomo, key=lambda each: len(each["questions"]))
     questions, asked, found = iter(conversation["questions"]), [], {"ours": [], "mem0": []}
-    python = installed("mem0") / "bin" / "python"
+    python, model = installed("mem0") / "bin" / "python", internals.default_embedder()
     with (
-        punchcard.open(tmp_path / "story.db", embedder=MODEL) as runtime,
+        punchcard.open(tmp_path / "story.db", embedder=model) as runtime,
         Process(python, "-m", "benchmarks.peers.memory") as mem0,
     ):
-        mem0.ask("start", folder=str(tmp_path), model=MODEL, turns=conversation["turns"])
+        mem0.ask("start", folder=str(tmp_path), model=model, turns=conversation["turns"])
         search, settle = Conversation(runtime, conversation).search, partial(internals.settle, runtime)
 
         def ours():
@@ -81,6 +81,8 @@ def test_search_against_mem0(benchmark, sizes, report, installed, locomo, tmp_pa
         series = alternate(benchmark, ours, lambda: theirs, rounds=sizes.rounds)
         mem0.ask("stop")
     assert all(len(hits) == 10 for rankings in found.values() for hits in rankings)
-    report.speedup("Memory search on a LoCoMo conversation, against mem0; MiniLM", *series, at_least=3)
+    report.speedup(
+        "Memory search on a LoCoMo conversation, against mem0; our default model", *series, at_least=10
+    )
     recalls = (100 * mean(map(evidence_found, asked, rankings)) for rankings in found.values())
     report.figure(f"  evidence in the top 10, on these {len(asked)} questions", "%", *recalls)

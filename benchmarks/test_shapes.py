@@ -1,8 +1,9 @@
 """Stories that are hard in some other way than length, and what is paid only once."""
 
-import json
+import os
 import subprocess
 import sys
+import time
 from functools import partial
 
 import pytest
@@ -11,18 +12,20 @@ import punchcard
 
 from . import internals
 from .peers.process import Process
-from .timing import Round, Series, alternate, timed
+from .timing import Round, alternate, timed
 from .workloads import Saga, play
 
 HEAVY = str.split(
-    "alembic bpe_openai fastapi mcp numpy onnxruntime openai PIL psycopg rs_bpe sentence_transformers "
+    "alembic fastapi mcp numpy onnxruntime openai PIL psycopg rs_bpe sentence_transformers "
     "starlette tantivy tiktoken tokenizers torch transformers usearch uvicorn"
 )
-IMPORT = """
-import json, sys, time
-cpu, wall = time.process_time(), time.perf_counter()
-import punchcard
-print(json.dumps([time.process_time() - cpu, time.perf_counter() - wall, list(sys.modules)]))
+FIRST_PROMPT = """
+import sys, punchcard
+with punchcard.open() as runtime:
+    session = runtime.create_session({"name": "Maren", "description": "A ferrywoman."})
+    session.append("user", "Is the river high?")
+    assert session.render().to_openai()["messages"]
+print(*sys.modules)
 """
 
 
@@ -117,13 +120,20 @@ def test_starting_a_story(benchmark, sizes, report):
     report.time("Saga, once: read the book, compile it and the templates, play a turn", cold)
 
 
-def test_importing(sizes, report):
-    rounds = Series()
-    for _ in range(min(sizes.rounds, 5)):
-        output = subprocess.run([sys.executable, "-c", IMPORT], capture_output=True, check=True).stdout
-        cpu, wall, modules = json.loads(output)
-        rounds.append(Round(1000 * cpu, 1000 * wall, []))
-    report.time("import punchcard", rounds)
-    report.figure(
-        "  model, tokenizer, index and server packages loaded", "", len({*HEAVY} & {*modules}), at_most=0
-    )
+def test_a_first_prompt(benchmark, sizes, report):
+    printed = []
+
+    def run(program):
+        before, started = os.times(), time.perf_counter()
+        printed.append(
+            subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout
+        )
+        cpu = sum(os.times()[2:4]) - sum(before[2:4])
+        return Round(1000 * cpu, 1000 * (time.perf_counter() - started), [])
+
+    sides = (partial(partial, run, each) for each in (FIRST_PROMPT, "import jinja2, sqlalchemy, pydantic"))
+    ours, imports = alternate(benchmark, *sides, rounds=sizes.rounds)
+    measure = "A new process's first prompt, against importing Jinja2, SQLAlchemy and pydantic"
+    report.growth(measure, ours, imports, at_most=1.5)
+    loaded = {*HEAVY} & {*printed[0].decode().split()}
+    report.figure("  model, index and server packages loaded", "", len(loaded), at_most=0)

@@ -215,12 +215,16 @@ class Moment:
         # A note that the host has written on every branch stands apart from its reply.
         lasting = {None, *self.notes, *(item.key for item in self.path[0].items)}
         standing = [item for item in anchored if item.note in lasting]
-        self.items = {}
+        depths = {id(item): depth for depth, each in enumerate(self.path) for item in each.items}
+        self.items, versions = {}, []
         for item in [*written, *standing]:
-            beneath = self.items.get(item.key) if item.keeps_text else None
-            self.items[item.key] = (
-                replace(item, markers=beneath.markers) if beneath and beneath.markers else item
-            )
+            # The newest version holds whole, and it was made from what its own turn had.
+            depth = depths.get(id(item), 0)
+            beneath = [each for at, each in versions if each.key == item.key and at <= depth]
+            if item.keeps_text and beneath and beneath[-1].markers:
+                item = replace(item, markers=beneath[-1].markers)
+            self.items[item.key] = item
+            versions.append((depth, item))
 
     def _take(self, turn):
         if turn.presence:
