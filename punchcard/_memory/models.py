@@ -28,6 +28,7 @@ _DEFAULT_EXPORT = "onnx/model_quint8_avx2.onnx"
 _WEIGHTS = "model.safetensors"
 
 EmbedFunction = Callable[[list[str]], Any]
+Tokenize = Callable[[str], list[int]]
 Role = Literal["query", "document"]
 
 # Models read 500 tokens at most; tokenizing the rest of a long text would be wasted.
@@ -171,12 +172,10 @@ def _onnx_encoder(name: str) -> Callable[[list[str], Role], Any]:
     with _loading(name):
         import numpy as np
         from onnxruntime import InferenceSession, SessionOptions
-        from tokenizers import Tokenizer
 
-        model, vocabulary = _onnx_files(name)
-        tokenizer = Tokenizer.from_file(str(vocabulary))
-        tokenizer.no_padding()
-        tokenizer.enable_truncation(_DEFAULT_TOKENS if name == DEFAULT_EMBEDDER else _MOST_TOKENS)
+        model, tokenize = (
+            (_default_model(), _default_tokenizer()) if name == DEFAULT_EMBEDDER else _named(name)
+        )
         options = SessionOptions()
         # More threads gain little on one short text, and spin while they wait for the next.
         options.intra_op_num_threads = 1
@@ -184,7 +183,7 @@ def _onnx_encoder(name: str) -> Callable[[list[str], Role], Any]:
     inputs, prefixes = [each.name for each in session.get_inputs()], _prefixes(name)
 
     def vector(text: str) -> Any:
-        ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
+        ids = np.array([tokenize(text)], dtype=np.int64)
         given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         return session.run(None, {each: given[each] for each in inputs})[0][0].mean(axis=0)
 
@@ -192,10 +191,27 @@ def _onnx_encoder(name: str) -> Callable[[list[str], Role], Any]:
     return lambda texts, role: [vector(prefixes[role] + text) for text in texts]
 
 
+def _default_tokenizer() -> Tokenize:
+    """Its ``tokenizer.json`` gives the same tokens, but takes 280 MB of memory."""
+    from sentencepiece import SentencePieceProcessor
+
+    pieces = SentencePieceProcessor(model_file=str(_download(DEFAULT_EMBEDDER, "sentencepiece.bpe.model")))
+    # XLM-R numbers each piece one higher, and has 0, 2 and 3 for the start, the end and the unknown.
+    return lambda text: [0, *(id + 1 if id else 3 for id in pieces.encode(text)[: _DEFAULT_TOKENS - 2]), 2]
+
+
+def _named(name: str) -> tuple[Path, Tokenize]:
+    from tokenizers import Tokenizer
+
+    model, vocabulary = _onnx_files(name)
+    tokenizer = Tokenizer.from_file(str(vocabulary))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(_MOST_TOKENS)
+    return model, lambda text: tokenizer.encode(text).ids
+
+
 def _onnx_files(name: str) -> tuple[Path, Path]:
-    """The model and its tokenizer, for the default, a file, or ``owner/repository/file`` on the hub."""
-    if name == DEFAULT_EMBEDDER:
-        return _default_model(), _download(name, "tokenizer.json")
+    """The model and its tokenizer, for a file, or for ``owner/repository/file`` on the hub."""
     if (file := Path(name)).is_file():
         beside = file.with_name("tokenizer.json")
         return file, beside if beside.is_file() else file.absolute().parent.with_name(beside.name)

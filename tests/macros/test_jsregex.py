@@ -145,3 +145,20 @@ def test_a_long_repeating_literal_key_matches_without_stalling(runtime, pattern)
     assert session.render().text == ""
     session.append("user", "AB" * 9000)
     assert session.render().text == "Found."
+
+
+@pytest.mark.parametrize(
+    ("pattern", "flags", "text", "matches"),
+    [
+        (r"\bcat\b", "i", "{filler} Cat {filler}", True),
+        (r"\bcat\b", "", "{filler} category {filler}", False),
+        (r"^x[^]*cat", "", "x{filler} cat", True),
+        (r"^.{0,70}cat", "", "{filler} cat", False),
+        (r"(?<![ -~]).{0,70}cat", "", "{filler} cat", False),
+        (r"(?<=^x.{1400}).{0,70}cat", "", "x{filler} cat", True),
+        (r".{0,70}cat", "y", "{filler} cat", False),
+        (r"straße", "i", "ßß {filler} Straße", True),
+    ],
+)
+def test_a_long_text_matches_wherever_its_literal_lies(pattern, flags, text, matches):
+    assert jsregex.compile(pattern, flags).test(text.format(filler="a dog. " * 200), Meter()) == matches

@@ -97,3 +97,15 @@ def test_the_int8_default_agrees_with_torch_and_replaces_its_vectors(tmp_path, m
     names, new = stored()
     assert len(names) == len(old_names) == 1 and names != old_names
     assert min(ours @ theirs for ours, theirs in zip(new, old, strict=True)) > 0.98
+
+
+def test_the_default_model_is_given_the_tokens_of_its_own_tokenizer():
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
+    theirs = Tokenizer.from_file(hf_hub_download(models.DEFAULT_EMBEDDER, "tokenizer.json"))
+    theirs.no_padding()
+    theirs.enable_truncation(128)
+    texts = ["", " Her  puppy\nis ill. ", "渡船黎明出发。", "снегопад 🫠 ﬁ①", "ferry " * 300]
+
+    assert list(map(models._default_tokenizer(), texts)) == [theirs.encode(text).ids for text in texts]

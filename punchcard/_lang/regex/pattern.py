@@ -11,6 +11,7 @@ from ...errors import AssetError, LimitError
 from .translate import Translator, fold, join_pairs, split_pairs
 
 MAX_LENGTH = 20_000
+_LONG_TEXT, _LEAD = 1_000, 64
 _FLAGS = frozenset("dgimsuvy")
 _LITERAL = re.compile(r"/(.+)/([gimsuy]*)", re.DOTALL)
 _BARE_SLASH = re.compile(r"(?<!\\)/")
@@ -63,7 +64,15 @@ class JsRegex:
         self._counts_units = not unicode and translator.can_match_half_a_pair
 
     def test(self, text: str, meter: Meter) -> bool:
-        return self._next(self._subject(text), 0, meter) is not None
+        subject = self._subject(text)
+        if self.literals and len(text) > _LONG_TEXT and "y" not in self.flags:
+            places = [at for at in map(fold(text).find, self.literals) if at >= 0]
+            if not places:
+                return False
+            # Most matches start just before their literal, and any match will do.
+            if (start := min(places) - _LEAD) > 0 and self._next(subject, start, meter):
+                return True
+        return self._next(subject, 0, meter) is not None
 
     def search(self, text: str, meter: Meter) -> Match | None:
         subject = self._subject(text)
