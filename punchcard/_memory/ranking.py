@@ -1,6 +1,6 @@
 """The entries in force on a path, weightiest first: read only as far as wanted, and kept between turns."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from operator import attrgetter
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .._access import Viewer
 from .._base.cache import RANKINGS, Cache
 from .._base.json import decode
-from .._story import Record, TurnPath
+from .._story import TurnPath
 from .._story.sql import items, ranks
 from .._story.sql.ranks import TOP, Rank, origin_of, weight_of
 from .._story.sql.sessions import Position
@@ -38,7 +38,8 @@ class Standing(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class _Read:
-    head: Record
+    # Not its record, which would keep a whole message alive.
+    head: int
     position: Position
     # All that rank at ``cursor`` or above; with no cursor, all that there are.
     entries: tuple[Standing, ...] = ()
@@ -71,8 +72,8 @@ class Ranking:
         self._rankings, self._path, self._viewer = rankings, path, viewer
         self._db, self._session = path.timeline.db, path.timeline.number
         earlier = rankings.get((self._session, viewer.actor, viewer.former_names))
-        self._read = earlier or _Read(path.head, position)
-        if earlier and (earlier.head.id, earlier.position) != (path.head.id, position):
+        self._read = earlier or _Read(path.head.id, position)
+        if earlier and (earlier.head, earlier.position) != (path.head.id, position):
             self._keep(self._caught_up(earlier, position))
 
     @property
@@ -100,7 +101,7 @@ class Ranking:
         self._rankings.put(key, read, is_committed=not self._db.is_writing)
 
     def _caught_up(self, read: _Read, position: Position) -> _Read:
-        head, changed = self._path.head, self._changed(read, position)
+        head, changed = self._path.head.id, self._changed(read, position)
         if changed is None:
             return _Read(head, position)
         if not changed:
@@ -117,7 +118,8 @@ class Ranking:
     def _changed(self, read: _Read, position: Position) -> set[str] | None:
         """The entries with a version that is new, or on only one of the two paths. None if they are many."""
         path, limit = self._path, _MOST_CHANGED + 1
-        earlier: Iterable[Record] = islice(path.timeline.walk(read.head), _FURTHEST_FORK)
+        head = path.timeline.record(read.head)
+        earlier = islice(path.timeline.walk(head), _FURTHEST_FORK)
         fork = next((each.depth for each in earlier if path.holds(each.id, each.depth)), None)
         if fork is None:
             return None
@@ -128,8 +130,8 @@ class Ranking:
             )
             ids += [row.key for row in rows]
         is_only_new = fork == path.head.depth or path.id_at(fork + 1) > read.position.last_turn
-        if fork < read.head.depth or not is_only_new:
-            deepest = max(read.head.depth, path.head.depth)
+        if fork < head.depth or not is_only_new:
+            deepest = max(head.depth, path.head.depth)
             ids += items.keys_between(self._db, self._session, MEMORY, fork + 1, deepest, limit)
         return set(ids) if len(ids) < limit else None
 

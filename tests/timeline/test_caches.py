@@ -5,6 +5,8 @@ import gc
 import json
 import random
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from threading import Event
 
@@ -66,32 +68,31 @@ def settle(runtime):
     runtime._engine.store.keyframes.wait()
 
 
-@pytest.fixture
-def alone(monkeypatch):
-    """The largest setting holds, and other tests may have left a runtime open."""
-    monkeypatch.setattr("punchcard._base.cache._budgets", [])
-
-
-def test_memory_stops_growing_with_the_number_of_stories(tmp_path, alone):
-    with punchcard.open(tmp_path / "story.db", embedder=None, cache_bytes=2 * MB) as runtime:
-        stories = [runtime.import_chat(chat(20), {"name": f"Ann{n}"}, preset=PRESET) for n in range(50)]
+def bytes_held(file):
+    """After enough stories to fill every share, and after 24 more. Each has a heavy last turn."""
+    with punchcard.open(file, embedder=None, cache_bytes=MB) as runtime:
+        assert sum(share.capacity for share in SHARES) == MB
+        cards = ({"name": "Ann", "description": f"Number {n}."} for n in range(62))
+        stories = [runtime.import_chat(chat(20), card, preset=PRESET) for card in cards]
 
         def held_after(some):
             for story in some:
-                story.append("user", "What of w17? " + story.id * 500)
-                assert story.id in story.render(budget=8000).text
+                story.append("user", f"What of w17, {story.id}?", meta=story.id * 2000)
+                assert story.id in story.render(budget=1500).text
             settle(runtime)
             gc.collect()
             return tracemalloc.get_traced_memory()[0]
 
         held_after(stories[:2])
         tracemalloc.start()
-        try:
-            few, many = held_after(stories[2:26]), held_after(stories[26:])
-        finally:
-            tracemalloc.stop()
-        assert few < 2 * MB and many < few + MB / 3
-        assert sum(share.capacity for share in SHARES) == 2 * MB
+        return held_after(stories[2:38]), held_after(stories[38:])
+
+
+def test_memory_stops_growing_with_the_number_of_stories(tmp_path):
+    # The budget and the interpreter's own tables belong to the process, and other tests have used this one.
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        few, many = process.submit(bytes_held, tmp_path / "story.db").result()
+    assert many < MB and many - few < MB / 8
 
 
 @pytest.mark.parametrize("wrong", [0, 512, 1e9, "1 GB", None, True])

@@ -85,17 +85,17 @@ def progress_on(path: TurnPath) -> Progress:
 
 
 class _Read(NamedTuple):
-    head: Record
+    head: tuple[int, int]  # Its id and depth.
     position: Position
     layers: Layers
     reached: int
 
     def holds_on(self, path: TurnPath, position: Position) -> bool:
         """If no item was written since, turns that are newer than this read have none."""
-        depth = self.head.depth
+        id, depth = self.head
         return (
             position.last_item == self.position.last_item
-            and path.holds(self.head.id, depth)
+            and path.holds(id, depth)
             and (path.head.depth == depth or path.id_at(depth + 1) > self.position.last_turn)
         )
 
@@ -119,7 +119,8 @@ class Summaries:
             found = ((layer, repository.entry(path, id)) for layer, id in progress.layers())
             layers = [(layer, each, tuple(lines_of(each))) for layer, each in found if each is not None]
             weight = 4096 + sum([2 * len(each.content) + 1024 for _, each, _ in layers])
-            read = self._reads.put(key, _Read(path.head, position, layers, progress.depth), weight)
+            head = (path.head.id, path.head.depth)
+            read = self._reads.put(key, _Read(head, position, layers, progress.depth), weight)
         return read.layers, read.reached
 
     def waiting(
