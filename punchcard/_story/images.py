@@ -19,6 +19,13 @@ def store_images(timeline: Timeline, message: Message) -> Message:
     return replace(message, images=tuple(images))
 
 
+def share_images(timeline: Timeline, message: Message) -> None:
+    """Keep the pictures that another story stored for as long as this one exists, too."""
+    for each in message.images:
+        if each.url.startswith(STORED):
+            assets.use_asset(timeline.db, timeline.row.tenant, timeline.number, each.url.removeprefix(STORED))
+
+
 def load_images(timeline: Timeline, message: Message) -> Message:
     images = (replace(each, url=get_image(timeline, each.url)) for each in message.images)
     return replace(message, images=tuple(images))

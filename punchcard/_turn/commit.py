@@ -142,10 +142,10 @@ class Commit:
             step = replace(step, marks=used or None)
         return step
 
-    def retake(self, parent: Record, step: Step) -> Record:
+    def retake(self, parent: Record, step: Step, origin: int | None) -> Record:
         """Take another story's step."""
         with WriteAllowance(self.engine.limits):
-            record, reply = self._take(parent, step, None, forgiving=True)
+            record, reply = self._take(parent, step, origin, forgiving=True)
             self._record_elements(record, reply)
         return record
 

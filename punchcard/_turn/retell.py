@@ -7,6 +7,7 @@ from .._access import renamed, to_access
 from .._state import entity_node, initial_state
 from .._state.tree import META, VALUE, is_object
 from .._story import Setup, Step, Timeline
+from .._story.images import share_images
 from .._story.sql import sessions
 from .._story.sql.sessions import ROOT
 from .chats import OVERRIDES
@@ -48,7 +49,10 @@ def retell(
                 raise old.missing(writer.position.last_turn + 1)
             for record in records:
                 step = _recast(record.step, setup.user, name)
-                commit.retake(writer.timeline.record(record.parent or ROOT), step)
+                if step.message is not None and step.message.images:
+                    with writer.storing():
+                        share_images(writer.timeline, step.message)
+                commit.retake(writer.timeline.record(record.parent or ROOT), step, record.origin)
         writer.move(writer.timeline.record(position.head))
 
     return importing(engine, old.row.tenant, id, old.number, work)

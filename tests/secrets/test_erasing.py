@@ -12,6 +12,7 @@ from tests.reliability.raw import bytes_in
 from tests.scripts import cards
 from tests.secrets.stories import ANN, CAST, answer, state, story, variables
 from tests.server.serving import MockModel, serving
+from tests.turn.pictures import picture
 
 KEEPER = {"constant": True, "content": "{{addvar::log::[{{lastUserMessage}}]}}{{setvar::mood::calm}}"}
 
@@ -181,3 +182,42 @@ def test_a_message_of_a_released_store_is_erased(file):
         assert not any(audit.damaged for audit in runtime.admin.check().values())
         runtime.erase()
         assert not is_stored(file, "milestone")
+
+
+@pytest.mark.parametrize("erased", ["first", "copy"])
+def test_a_retold_story_loses_an_erased_message_on_every_branch(runtime, file, erased):
+    session = story(runtime)
+    opening, said = session.append("user", "Hello."), session.append("user", "My quokka is called Mira.")
+    session.append("assistant", "Good.")
+    copy = session.edit(opening.id, "Good day.").parent
+    retold = runtime.retell(session.id, CAST, user="Bea")
+    assert [each.origin for each in retold.tree.page().items] == [
+        each.origin for each in session.tree.page().items
+    ]
+    runtime.delete_session(session.id)
+    retold.erase(said.id if erased == "first" else copy)
+    assert [each.text for each in retold.history()] == ["Good day.", "Good."]
+    assert not is_stored(file, "quokka")
+
+
+def test_a_retold_story_has_one_id_for_a_note_on_every_branch(runtime):
+    session = story(runtime)
+    opening = session.append("user", "Hello.")
+    reply = session.append("assistant", "Good. <Remember>Kai keeps a quokka.</Remember>")
+    session.edit(opening.id, "Good day.")
+    retold = runtime.retell(session.id, CAST, user="Kai")
+    [note] = retold.memory.all()
+    retold.memory.forget(note.id, erase=True)
+    retold.checkout(reply.id)
+    assert list(retold.memory.all()) == []
+
+
+def test_a_retold_story_keeps_its_pictures_for_as_long_as_it_lasts(runtime):
+    session, shown = story(runtime), picture()
+    [reference] = session.append("user", [shown]).images
+    retold = runtime.retell(session.id, CAST)
+    runtime.delete_session(session.id)
+    assert retold.image(reference) == shown["image_url"]["url"]
+    runtime.delete_session(retold.id)
+    with pytest.raises(punchcard.NotFoundError):
+        story(runtime).image(reference)

@@ -28,6 +28,13 @@ def put_asset(db: Database, tenant: str, session: int, kind: str, digest: str, b
         db.run(_USE, session=session, digest=digest)
 
 
+def use_asset(db: Database, tenant: str, session: int, digest: str) -> None:
+    """As ``put_asset``, for one that is stored already."""
+    with db.write():
+        db.lock(f"assets of {tenant}")
+        db.run(_USE, session=session, digest=digest)
+
+
 def get_asset(db: Database, tenant: str, digest: str) -> bytes | None:
     rows = db.read(_GET, tenant=tenant, digest=digest)
     return expand(rows[0][0]) if rows else None
