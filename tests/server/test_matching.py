@@ -24,6 +24,8 @@ def reply(text):
 def match(session, *messages):
     matcher = Matcher(session)
     matcher.match(read_messages(messages, session.configuration()).said)
+    for difference in matcher.differences:
+        matcher.rewrite(*difference)
     if matcher.input:
         matcher.input.add_to(session)
     return [turn.display_text for turn in session.history()]

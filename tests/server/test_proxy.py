@@ -7,6 +7,7 @@ import time
 import openai
 import pytest
 
+from punchcard._story.writer import Writer
 from punchcard.server import Upstream
 from tests.postgres import free_port
 from tests.server.serving import CARD, DONE, STATE, MockModel, chunk, serving, spend
@@ -453,3 +454,23 @@ def test_a_loopback_upstream_is_called_directly_and_may_time_out(runtime, monkey
         with serving(runtime, upstream=Upstream(model.url, "m", timeout=0.2)) as client:
             assert client.post(PATH, json={"model": "maren", "messages": []}).status_code == 504
         stalled.set()
+
+
+def test_a_clients_edits_far_back_are_prepared_with_no_lock_held(ask, session, monkeypatch):
+    texts = [GREETING]
+    for number in range(15):
+        texts += [f"Is sack {number} full of flour?", f"Sack {number} is full to the brim."]
+        session.append("user", texts[-2])
+        session.append("assistant", f"{texts[-1]}\n{spend(1)}")
+    add, under_the_lock = Writer.add, []
+
+    def adding(writer, *arguments):
+        under_the_lock.append(writer.timeline.db.is_writing)
+        return add(writer, *arguments)
+
+    monkeypatch.setattr(Writer, "add", adding)
+    texts[3] = "Is sack 1 full of oats?"
+    del texts[7:9]
+    answer = ask(*texts, "More?")
+    assert (shown(session), gold(session)) == ([*texts, "More?", answer], -5)
+    assert sum(under_the_lock) == 2 and len(under_the_lock) > 50

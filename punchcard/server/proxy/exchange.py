@@ -1,10 +1,11 @@
 """One completion: its session, the prompt that it sends, and its reply on the way back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, takewhile
-from typing import Any
+from typing import Any, TypeVar
 
 from ... import (
     DEFAULT_PRESET,
@@ -20,6 +21,8 @@ from ..calls import Caller, to_actor
 from .intent import Ending, continues, speaker_asked_for, tell_apart, trailing_blank
 from .matching import Matcher
 from .messages import read_messages
+
+T = TypeVar("T")
 
 _MOST_CHOICES = 128
 _CALL_SOUGHT = 50
@@ -53,7 +56,7 @@ class Exchange:
         reasoning: str | None,
     ) -> None:
         self._session = session = _find_or_start(caller, choices)
-        self._model = choices.model
+        self._runtime, self._model = caller.runtime, choices.model
         configuration = session.configuration()
         said, instructions, every_tool_use = read = read_messages(messages, configuration)
         is_open_ended = (
@@ -145,38 +148,58 @@ class Exchange:
     def _tip(self, ending: Ending, tool_use: list[dict[str, Any]], only_appends: bool) -> Turn:
         """The end of the branch that reads as the client's chat does."""
         session = self._session
-        with self._off_the_head() as head:
-            called = _turn_that_called(session, tool_use)
-            matcher = Matcher(session)
+
+        def match() -> Matcher:
+            called, matcher = _turn_that_called(session, tool_use), Matcher(session)
             if called is not None:
                 session.checkout(called.id)
             elif only_appends:
-                matcher.extend(head, ending.chat)
+                matcher.extend(session.head, ending.chat)
             else:
                 matcher.match(ending.chat)
+            if not matcher.differences:
+                complete(matcher, is_matched=called is None and not only_appends)
+            return matcher
+
+        def complete(matcher: Matcher, is_matched: bool = True) -> None:
+            if is_matched:
                 matcher.match_pictures(ending.chat)
             if matcher.input and tool_use:
                 matcher.input.add_to(session)
             _add_tool_use(session, tool_use)
-            tip = session.head
+
+        tip, matcher = self._off_the_head(None, match)
+        # One write for each, as only the first rewrite of a write is prepared outside the lock.
+        for difference in matcher.differences:
+            tip, _ = self._off_the_head(tip, partial(matcher.rewrite, *difference))
+        if matcher.differences:
+            tip, _ = self._off_the_head(tip, partial(complete, matcher))
         if matcher.input and not tool_use:
             # Triage may wait for a model, which no transaction may.
             write = session.prepare_ingest(
                 matcher.input.text, matcher.input.speaker, access=matcher.input.access
             )
-            with self._off_the_head():
-                session.checkout(tip.id)
-                return write(None)
+            return self._off_the_head(tip, partial(write, None))[1]
         while not tool_use and ending.chat and _is_unseen_reply(tip):
             tip = session.turn(tip.parent or 0)
         return tip
 
-    @contextmanager
-    def _off_the_head(self) -> Iterator[Turn]:
-        with self._session.transaction():
-            head = self._session.head
-            yield head
-            self._session.checkout(head.id)
+    def _off_the_head(self, start: Turn | None, work: Callable[[], T]) -> tuple[Turn, T]:
+        """One write, from ``start`` or the head. Gives the turn that it ended at, and leaves the head be."""
+        session, outcomes = self._session, []
+
+        def write() -> tuple[bytes, None]:
+            with session.transaction():
+                head = session.head
+                if start is not None:
+                    session.checkout(start.id)
+                result = work()
+                outcomes.append((session.head, result))
+                session.checkout(head.id)
+            return b"", None
+
+        self._runtime.write_once(None, b"", write)
+        return outcomes[-1]
 
     def _options(
         self, choices: Choices, ending: Ending, tip: Turn, instructions: list[str], uses_tools: bool

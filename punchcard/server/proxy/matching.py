@@ -75,13 +75,15 @@ class NewMessage(NamedTuple):
 
 
 class Matcher:
-    """Use inside one transaction. A message that the client no longer sends stays if it is older than
-    all that it does send: the client has trimmed it, not deleted it.
+    """Make each call inside a transaction. A message that the client no longer sends stays if it is older
+    than all that it does send: the client has trimmed it, not deleted it.
     """
 
     def __init__(self, session: Session) -> None:
         # The player's new input, if the messages end with one. It is left for the caller, and for triage.
         self.input: NewMessage | None = None
+        # What ``match`` leaves to ``rewrite``. Newest first, as a rewrite gives new ids to all later turns.
+        self.differences: list[Difference] = []
         self._session = session
         self._head = session.head
         self._configuration = session.configuration()
@@ -112,7 +114,20 @@ class Matcher:
                 i, j = i + 1, j + 1
                 differences.append((found.stored[j], said[i]))
         self.extend(self._fork(found, j + 1), said[i + 1 :], found.stored)
-        self._rewrite(differences)
+        copies, depth = 0, self._session.head.depth
+        for old, new in reversed(differences):
+            if copies <= _MOST_COPIES:
+                self.differences.append((old, new))
+            copies += depth - old.depth
+
+    def rewrite(self, old: Turn, new: ClientMessage | None) -> None:
+        if new is None and not old.tool_calls:
+            self._session.delete(old.id)
+        elif new is not None and old.action is None:
+            if swipe := self._known(self._session.turn(old.parent or _ROOT), new):
+                self._session.edit(old.id, swipe.text or "")
+            else:
+                self._edit(old, new)
 
     def match_pictures(self, said: list[ClientMessage]) -> None:
         """Clients leave old pictures out, so those count only in the last message."""
@@ -254,21 +269,6 @@ class Matcher:
             ours[0] == said.role == "assistant" and stored.meta is not None and ours[1].endswith(said.key[1])
         )
         return likeness(ours, said.key) or (0.5 if lacks_prefill else 0)
-
-    def _rewrite(self, differences: list[Difference]) -> None:
-        """Newest first, because a rewrite gives new ids to all that follows it."""
-        copies = 0
-        for old, new in reversed(differences):
-            if new is None and not old.tool_calls:
-                self._session.delete(old.id)
-            elif new is not None and old.action is None:
-                if swipe := self._known(self._session.turn(old.parent or _ROOT), new):
-                    self._session.edit(old.id, swipe.text or "")
-                else:
-                    self._edit(old, new)
-            copies += self._session.head.depth - old.depth
-            if copies > _MOST_COPIES:
-                return
 
     def _edit(self, old: Turn, new: ClientMessage) -> None:
         """The client never saw a reply's updates, so mending its words must not take them back."""
