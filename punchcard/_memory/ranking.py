@@ -1,6 +1,6 @@
 """The entries in force on a path, weightiest first: read only as far as wanted, and kept between turns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from operator import attrgetter
