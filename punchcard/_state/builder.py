@@ -60,6 +60,8 @@ def json_copy(value: object, limits: Limits) -> Any:
         if value is None or isinstance(value, bool):
             return value if value is None else bool(value)
         if isinstance(value, str):
+            if len(value) > limits.state_bytes:  # Measuring its bytes would copy it.
+                check_size(limits, bytes=len(value))
             return str(value)
         if isinstance(value, int | float):
             return finite(int(value) if isinstance(value, int) else float(value))
@@ -71,7 +73,7 @@ def json_copy(value: object, limits: Limits) -> Any:
             return [copy(item, depth + 1) for item in value]
         if not all(isinstance(key, str) for key in value):
             raise invalid("the keys of an object must be strings")
-        return {str(key): copy(value[key], depth + 1) for key in value}
+        return {copy(key, depth): copy(value[key], depth + 1) for key in value}
 
     return copy(value, 0)
 

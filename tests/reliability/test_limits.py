@@ -15,6 +15,7 @@ import zipfile
 import zlib
 from contextlib import contextmanager
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -220,7 +221,7 @@ def initial_state_bytes(runtime, size):
 @case("state_bytes")
 def state_bytes_over_two_writes(runtime, size):
     session = runtime.create_session(CARD, state={"a": "a" * 999})
-    return lambda: session.apply([add("/b", "b" * (size - 1001))])
+    return partial(session.apply, [add("/b", "b" * (size - 1001))])
 
 
 @case("state_bytes", far=3)
@@ -232,13 +233,13 @@ def state_key(runtime, size):
 @case("state_bytes")
 def state_description(runtime, size):
     session = runtime.create_session(CARD, state={"a": ""})
-    return lambda: session.apply([add("/a/$meta/description", "d" * (size - 12))], force=True)
+    return partial(session.apply, [add("/a/$meta/description", "d" * (size - 12))], force=True)
 
 
 @case("state_bytes")
 def patch_bytes(runtime, size):
     session = runtime.create_session(CARD)
-    return lambda: session.patch({"character.a": "a" * (size - 10)})
+    return partial(session.patch, {"character.a": "a" * (size - 10)})
 
 
 @case("state_bytes", far=3)
