@@ -143,6 +143,7 @@ class Database:
 
     def run_many(self, statement: Statement, rows: Sequence[Mapping[str, Any]]) -> None:
         sql, literals = statement.compile(self.engine.dialect)
+        assert "RETURNING" not in sql, "Python 3.13's sqlite3 fails on its second row: make the insert inline"
         with self.write():
             try:
                 self._transaction.connection.cursor().executemany(sql, [{**literals, **row} for row in rows])

@@ -26,6 +26,7 @@ _ADD = Statement(
         .values({name: bindparam(name) for name in ("session", "weight", "origin", "key")})
         .values(seq=_FIRST_SEQ.scalar_subquery())
         .on_conflict_do_nothing()
+        .inline()
     )
 )
 _BELOW = Statement(
