@@ -1,7 +1,7 @@
 """The notes that a reply writes in ``<Remember>``, stored as entries that derive from it."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
@@ -59,15 +59,16 @@ class NoteTaker:
                     self._write(note, record)
         self._correct(record, list(taken.values()))
 
-    def correct_again(self, copies: Iterable[ItemRow]) -> None:
+    def correct_again(self, copies: Iterable[ItemRow], pace: Callable[[], None]) -> None:
         """After an edit, the notes that it copied may replace other entries than before, or none."""
         by_turn: dict[int, dict[str, Memory]] = {}
         for row in copies:
-            note = _stored_note(row) if _REPLACES.encode() in (row.body or b"") else None
+            note = _stored_note(row) if may_replace(row) else None
             if note is not None and _REPLACES in note.meta:
                 by_turn.setdefault(row.turn, {}).setdefault(note.id, note)
         for turn, notes in sorted(by_turn.items()):
             self._correct(self._timeline.record(turn), list(notes.values()))
+            pace()
 
     def _correct(self, record: Record, notes: list[Memory]) -> None:
         notes = [note for note in notes if isinstance(note.meta.get(_REPLACES), str)]
@@ -117,6 +118,11 @@ class NoteTaker:
 
     def _write(self, note: Memory, record: Record) -> None:
         self._writer.anchor([Draft(MEMORY, note.id, to_body(note), record, since=record.depth)])
+
+
+def may_replace(row: ItemRow) -> bool:
+    """A quick look, for a note that replaces an entry."""
+    return _REPLACES.encode() in (row.body or b"")
 
 
 def _note(element: Element, record: Record) -> Memory | None:

@@ -73,8 +73,8 @@ class Sheet:
         self._path = path
         self._timeline = timeline = path.timeline
         self._own = Ranking(rankings, path, position, viewer)
-        self._tenant = sessions.with_position(timeline.db, timeline.row.tenant, TENANT_SESSION)
-        self._others = sessions.sharing(timeline.db, timeline.row, _MOST_STORIES)
+        self._tenant = sessions.with_position(timeline.store.db, timeline.row.tenant, TENANT_SESSION)
+        self._others = sessions.sharing(timeline.store.db, timeline.row, _MOST_STORIES)
         self.verdicts: Verdicts = {}
         # Equal for as long as nothing but the verdicts could change what is given.
         self.stamp = (self._own.version, self._tenant, self._others, setup.config["cards"], setup.user)

@@ -1,12 +1,16 @@
 """A new branch of a story that is worked out in memory, with no lock held, and then stored in one go."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
 from itertools import islice
 
 from .._base.json import compress
+from .pace import Pace
 from .record import Record, renumbered, to_row
 from .snapshot import Snapshot
-from .sql import turns
+from .sql import items, open_database, ranks, turns
+from .sql.items import ItemRow
 from .sql.sessions import Position
 from .sql.turns import TurnRow
 from .timeline import Timeline
@@ -14,7 +18,12 @@ from .writer import Attempt, Writer
 
 # Its turns have ids from here on until they are stored, so the story may gain others meanwhile.
 _FIRST = 2**31
-_ROWS_PER_STATEMENT = 1000
+_ROWS_PER_STATEMENT, _ROWS_PER_PAGE = 1000, 100
+
+
+def stored_id(first: int, id: int) -> int:
+    """Of any turn, once the branch's first has the id ``first``."""
+    return id if id < _FIRST else id - _FIRST + first
 
 
 class Branch(Timeline):
@@ -45,14 +54,31 @@ class Branch(Timeline):
             self._keyframes = {id: body for id, body in self._keyframes.items() if id < _FIRST + length}
             self.store.forget(self.number)
 
+    def rehearse(self, last_item: int, work: Callable[[Writer, int], object]) -> list[ItemRow]:
+        """The items that ``work`` would write after ``last_item``, were the branch stored.
+
+        It is given a writer and the first turn's id, and works on a copy of the story's items in memory.
+        """
+        story, pace = self._story, Pace(self._story.store)
+        with closing(open_database(None)) as copy:
+            for done in range(0, last_item, _ROWS_PER_PAGE):
+                rows = items.after(story.db, self.number, done, min(_ROWS_PER_PAGE, last_item - done))
+                items.add_many(copy, self.number, rows)
+                ranks.add(copy, self.number, rows)
+                pace()
+            writer = self.writer()
+            writer.position = writer.position._replace(last_item=last_item)
+            self.db = copy
+            try:
+                work(writer, _FIRST)
+            finally:
+                self.db = story.db
+            return items.after(copy, self.number, last_item, writer.position.last_item - last_item)
+
     def store_with(self, writer: Writer) -> int:
         """Gives the id of the first turn. The others follow it."""
         db, first = self.db, writer.position.last_turn + 1
-        shift = first - _FIRST
-
-        def real(id: int) -> int:
-            return id if id < _FIRST else id + shift
-
+        real = partial(stored_id, first)
         writer.take_ids(len(self))
         rows: Iterator[TurnRow] = (renumbered(row, real) for row in self._rows)
         while batch := list(islice(rows, _ROWS_PER_STATEMENT)):
@@ -79,14 +105,14 @@ class Branch(Timeline):
             self._keyframes[record.id] = compress(snapshot.to_bytes())
 
     def _packed_keyframe(self, id: int) -> bytes | None:
-        return self._keyframes.get(id) if id >= _FIRST else super()._packed_keyframe(id)
+        return self._keyframes.get(id) if id >= _FIRST else self._story._packed_keyframe(id)
 
     def _ancestry(self, id: int, count: int) -> list[TurnRow]:
         if id < _FIRST:
-            return super()._ancestry(id, count)
+            return self._story._ancestry(id, count)
         end = id - _FIRST + 1
         own = self._rows[max(end - count, 0) : end][::-1]
-        return own if len(own) == count else own + super()._ancestry(self._fork.id, count - len(own))
+        return own if len(own) == count else own + self._story._ancestry(self._fork.id, count - len(own))
 
 
 class _Writer(Writer):

@@ -207,20 +207,16 @@ class Commit:
         key = ("rewrite", timeline.number, changed.id)
         work: Rewrite | None = writer.attempt.kept.pop(key, None)
         if work is None or (work.replacement, work.everywhere) != (replacement, writer.position.everywhere):
-            work = Rewrite(
-                timeline, writer.position, changed, replacement, partial(_copy, self.engine, refusals)
-            )
+            take, record_elements = partial(_copy, self.engine, refusals), partial(_elements, self.engine)
+            work = Rewrite(timeline, writer.position, changed, replacement, take, record_elements)
         if work.is_quick(head):
             work.advance(head)
         else:
             writer.attempt.run(key, partial(work.advance, head))
         place = work.store_turns(writer)
-        if replacement is not None:
-            with WriteAllowance(self.engine.limits):
-                self._record_elements(place, work.reply)
-            if replacement.message is not None:
-                self.engine.consolidator.notice(timeline, place)
-        self._notes.correct_again(work.store_items(writer, head, place))
+        work.store_items(writer, head, place, self.engine.rankings)
+        if replacement is not None and replacement.message is not None:
+            self.engine.consolidator.notice(timeline, place)
         return place
 
     def configure(self, config: Mapping[str, Any], *, everywhere: bool) -> Record:
@@ -348,6 +344,14 @@ def _copy(
     commit = Commit(engine, writer)
     commit._refusals, refusals[:] = list(refusals), []
     return commit._take(parent, step, origin, forgiving=True)
+
+
+def _elements(
+    engine: Engine, writer: Writer, notes: NoteTaker, record: Record, reply: ParsedReply | None
+) -> None:
+    commit = Commit(engine, writer)
+    commit._notes = notes
+    commit._record_elements(record, reply)
 
 
 def check_text(text: object, limits: Limits) -> str:

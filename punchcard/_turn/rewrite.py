@@ -1,12 +1,15 @@
 """Works out an edit or a delete with no lock held: the later turns taken again, and the items that go too."""
 
 from collections.abc import Callable
+from functools import partial
 
 from .._base.meter import WriteAllowance
 from .._lang.reply import ParsedReply
+from .._memory.notes import NoteTaker, may_replace
 from .._memory.provenance import ENTRIES, carried
+from .._memory.ranking import Rankings
 from .._story import Record, Step, Timeline, TurnPath, Writer, items
-from .._story.branch import Branch
+from .._story.branch import Branch, stored_id
 from .._story.pace import Pace
 from .._story.sql import items as item_rows
 from .._story.sql.items import ItemRow
@@ -15,9 +18,13 @@ from .guarding import guard_in_place_of
 
 # Takes a step from a parent, as a copy of the turn with this id.
 Take = Callable[[Writer, Record, Step, int | None], tuple[Record, ParsedReply | None]]
+# Stores the notes and events of a turn's reply.
+RecordElements = Callable[[Writer, NoteTaker, Record, ParsedReply | None], None]
 
 # Up to this many turns are quicker to take under the lock than to leave it for.
 _FEW_TURNS = 8
+# The same, for notes that replace an entry.
+_FEW_NOTES = 8
 _MOST_NEW_ITEMS = 5_000
 
 
@@ -25,13 +32,20 @@ class Rewrite:
     """``advance`` may be called again after the story has moved, and does only what is left."""
 
     def __init__(
-        self, timeline: Timeline, position: Position, changed: Record, replacement: Step | None, take: Take
+        self,
+        timeline: Timeline,
+        position: Position,
+        changed: Record,
+        replacement: Step | None,
+        take: Take,
+        record_elements: RecordElements,
     ) -> None:
         assert changed.parent is not None
         self.replacement, self.everywhere = replacement, position.everywhere
         # Of the replacement, if that is a reply.
-        self.reply: ParsedReply | None = None
+        self._reply: ParsedReply | None = None
         self._timeline, self._changed, self._take = timeline, changed, take
+        self._record_elements = record_elements
         self._fork = timeline.record(changed.parent)
         self._branch = Branch(timeline, self._fork, position)
         self._place: Record | None = None
@@ -42,6 +56,8 @@ class Rewrite:
         # What ``carried`` gave, at this head and last item.
         self._items: list[ItemRow] | None = None
         self._items_at = (-1, 0)
+        # All that ``_write_items`` wrote with those, if it is too slow to run under the lock.
+        self._rehearsed: list[ItemRow] | None = None
         # The id that the branch's first turn is stored under.
         self._first = 0
 
@@ -57,7 +73,7 @@ class Rewrite:
         timeline, changed, pace = self._timeline, self._changed, Pace(self._timeline.store)
         path = timeline.path(head)
         if self.replacement is not None and self._place is None:
-            self._place, self.reply = self._add(self.replacement, changed.id)
+            self._place, self._reply = self._add(self.replacement, changed.id)
         is_taken = self._is_taken(head)
         while self._later and not path.holds(self._later[-1], changed.depth + len(self._later)):
             self._later.pop()
@@ -70,10 +86,16 @@ class Rewrite:
             pace()
         if not timeline.db.is_writing and not self._has_items(head):
             last = timeline.position().last_item
-            self._items, self._items_at = None, (head.id, last)
+            self._items, self._rehearsed, self._items_at = None, None, (head.id, last)
             if not self._needs_the_new_elements(path):
                 rows = carried(self._branch.path(head), changed, self._place)
                 self._items = [row for row in rows if row.seq <= last]
+                if sum(map(may_replace, self._items)) > _FEW_NOTES:
+                    # What the runtime has read may be newer than the copy that the rehearsal reads.
+                    work = partial(
+                        self._write_items, head, self._place or self._fork, self._items, Rankings()
+                    )
+                    self._rehearsed = self._branch.rehearse(last, work)
         return self
 
     def store_turns(self, writer: Writer) -> Record:
@@ -83,13 +105,35 @@ class Rewrite:
         writer.move(timeline.record(first + length - 1) if length else self._fork)
         return self._fork if self._place is None else timeline.record(first)
 
-    def store_items(self, writer: Writer, head: Record, place: Record) -> list[ItemRow]:
-        """Call it once the replacement's own are stored. Gives the copies."""
-        changed, fork = self._changed, self._fork
+    def store_items(self, writer: Writer, head: Record, place: Record, rankings: Rankings) -> None:
+        """The replacement's own, the copies, and what the copied notes now replace."""
         kept = self._items if self._has_items(head) else None
+        if kept is not None and self._rehearsed is not None:
+            writer.add_items([row._replace(turn=stored_id(self._first, row.turn)) for row in self._rehearsed])
+        else:
+            self._write_items(head, place, kept, rankings, writer, self._first)
+
+    def _write_items(
+        self,
+        head: Record,
+        place: Record,
+        kept: list[ItemRow] | None,
+        rankings: Rankings,
+        writer: Writer,
+        first: int,
+    ) -> None:
+        notes = NoteTaker(writer, rankings)
+        with WriteAllowance(self._timeline.store.limits):
+            self._record_elements(writer, notes, place, self._reply)
         if kept is None:
-            kept = carried(self._timeline.path(head), changed, None if self._place is None else place)
-        copies = {id: (self._first + at, changed.depth + at) for at, id in enumerate(self._later, self._lead)}
+            kept = carried(self._timeline.path(head), self._changed, None if self._place is None else place)
+        copies = self._copies(kept, place, first)
+        writer.add_items(copies)
+        notes.correct_again(copies, Pace(self._timeline.store))
+
+    def _copies(self, kept: list[ItemRow], place: Record, first: int) -> list[ItemRow]:
+        changed, fork = self._changed, self._fork
+        copies = {id: (first + at, changed.depth + at) for at, id in enumerate(self._later, self._lead)}
         copies[fork.id] = (fork.id, fork.depth)
         if self._place is not None:
             copies[changed.id] = (place.id, place.depth)
@@ -99,7 +143,6 @@ class Rewrite:
                 turn, depth = copies[row.turn]
                 since = row.since and row.since + (depth - row.depth) * (row.since > changed.depth)
                 copied.append(ItemRow(row.seq, row.kind, row.key, turn, depth, since, row.body))
-        writer.add_items(copied)
         return copied
 
     @property
@@ -135,7 +178,7 @@ class Rewrite:
 
     def _needs_the_new_elements(self, path: TurnPath) -> bool:
         """The host's changes to a reply's notes and events pass to the new reply's, once those are stored."""
-        if self.reply is None or not self.reply.spans:
+        if self._reply is None or not self._reply.spans:
             return False
         timeline, depth = self._timeline, self._changed.depth
         return any(

@@ -1,6 +1,7 @@
 """Long work holds no lock while it is prepared, and is still all or nothing."""
 
 import json
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import punchcard
+from punchcard._memory import replacing
 from punchcard._story import replacement
+from punchcard._story.sql import idempotency
 from punchcard._story.sql.schema import metadata
 from punchcard._story.writer import Writer
 from punchcard.errors import ConflictError, NotFoundError
@@ -176,3 +179,61 @@ def test_a_killed_import_leaves_no_story_and_its_rows_go_once_its_lease_is_over(
     assert [each.id for each in runtime.sessions()] == ["long"]
     punchcard.open(store, embedder=None).close()
     assert rows(runtime) == before
+
+
+def noted(number, replaces=None):
+    attribute = "" if replaces is None else f' replaces="Sack{replaces} is in loft{replaces}."'
+    return f"Yes. <Remember{attribute}>Sack{number} is in loft{number}.</Remember>"
+
+
+def items(session):
+    """With numbers for their ids, which are random."""
+    text, ids = json.dumps(json.loads(session.export_save())["items"]), {}
+    return re.sub(r"\b(memory|event)-\w+", lambda id: str(ids.setdefault(id[0], len(ids))), text)
+
+
+NOTE_EDITS = {
+    "the user's": lambda story: story.edit(1, "Changed."),
+    "a note goes": lambda story: story.edit(2, "Nothing."),
+    "a note comes": lambda story: story.edit(2, f"{noted(0)} {noted(99)} <Event>A sack burst.</Event>"),
+    "a delete": lambda story: story.delete(4),
+}
+
+
+@pytest.mark.parametrize("edit", NOTE_EDITS)
+def test_an_edits_notes_find_what_they_replace_with_no_lock_held(runtime, monkeypatch, edit):
+    story = runtime.create_session(CARD, remember="kai", **OPTIONS)
+    runtime.create_session(CARD, remember="kai").memory.add("Sack77 is in loft77.", importance=1)
+    story.append("user", "Hello.")
+    for number in range(14):
+        story.append("assistant", noted(number, {0: None, 5: 99, 9: 77}.get(number, number - 1)))
+        story.append("user", "And then?")
+    twin = runtime.import_save(story.export_save(), id="twin")
+    with twin.transaction():
+        NOTE_EDITS[edit](twin)
+    replaced, under_the_lock = replacing.replaced, []
+
+    def replacing_(*arguments):
+        under_the_lock.append(runtime._engine.db.is_writing)
+        return replaced(*arguments)
+
+    monkeypatch.setattr(replacing, "replaced", replacing_)
+    NOTE_EDITS[edit](story)
+    assert len(under_the_lock) >= 12 and not any(under_the_lock)
+    assert items(story) == items(twin) and len(story.memory.all()) <= 6
+    assert "loft77" not in story.render_string("{{ facts | map(attribute='content') | join }}")
+    assert not any(each.damaged for each in runtime.admin.check().values())
+
+
+def test_old_answers_expire_a_few_at_a_time(runtime, monkeypatch):
+    for number in range(7):
+        runtime.write_once(str(number), b"", lambda: (b"", None))
+    runtime.admin.expire_idempotency_keys()
+    monkeypatch.setattr(idempotency, "KEPT_SECONDS", -1)
+    monkeypatch.setattr(idempotency, "_EXPIRED_AT_ONCE", 3)
+    briefly, left = idempotency.briefly, []
+    monkeypatch.setattr(
+        idempotency, "briefly", lambda db: left.append(rows(runtime)["answers"]) or briefly(db)
+    )
+    runtime.admin.expire_idempotency_keys()
+    assert (left, rows(runtime)["answers"]) == ([7, 4, 1], 0)

@@ -3,17 +3,20 @@
 import time
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, delete, insert, select
+from sqlalchemy import bindparam, delete, insert, select, tuple_
 
 from .database import Database, Statement, matching
+from .erasures import briefly
 from .schema import answers
 
 KEPT_SECONDS = 24 * 60 * 60
+_EXPIRED_AT_ONCE = 200
 
 _c = answers.c
 _FIND = Statement(select(_c.request, _c.body).where(matching(_c.tenant, _c.key)))
 _ADD = Statement(insert(answers))
-_EXPIRE = Statement(delete(answers).where(_c.created < bindparam("before")))
+_OLD = select(_c.tenant, _c.key).where(_c.created < bindparam("before")).limit(bindparam("limit"))
+_EXPIRE = Statement(delete(answers).where(tuple_(_c.tenant, _c.key).in_(_OLD)))
 
 
 class Answer(NamedTuple):
@@ -33,6 +36,9 @@ def add(db: Database, tenant: str, key: str, answer: Answer, session: int | None
 
 
 def expire(db: Database) -> None:
-    with db.write():
-        db.lock("expiry of answers")
-        db.run(_EXPIRE, before=time.time() - KEPT_SECONDS)
+    """A few at a time: after a pause, a whole day's may be due."""
+    before, gone = time.time() - KEPT_SECONDS, _EXPIRED_AT_ONCE
+    while gone == _EXPIRED_AT_ONCE:
+        with briefly(db):
+            db.lock("expiry of answers")
+            gone = db.run(_EXPIRE, before=before, limit=_EXPIRED_AT_ONCE)
