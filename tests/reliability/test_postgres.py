@@ -151,3 +151,11 @@ def test_writers_that_wait_for_one_story_hold_no_connection(postgres):
             assert pool.submit(other.append, "user", "Hello.").result(120).id == 1
             assert runtime._engine.db.engine.pool.checkedout() == 1
         assert sorted(each.result().id for each in waiting) == list(range(1, 36))
+
+
+def test_a_connection_gives_up_on_a_silent_host_unless_the_url_says_otherwise(postgres):
+    with punchcard.open(postgres.new_database() + "&keepalives_idle=7", embedder=None) as runtime:
+        db = runtime._engine.db
+        with db.write():
+            settings = db._transaction.connection.info.get_parameters()
+    assert (settings["keepalives_idle"], settings["tcp_user_timeout"]) == ("7", "60000")

@@ -36,6 +36,7 @@ _LONGEST_BACKLOG, _STEP = 1_024, 8
 # After so many steps the background turns to other stories.
 _STEPS_PER_JOB = 256
 _OWN_BYTES, _LORE_ENTRY_BYTES = 32_000, 1_600
+_HAS_USEARCH = find_spec("usearch") is not None
 _log = logging.getLogger("punchcard")
 
 
@@ -61,7 +62,6 @@ class Index:
         # Taken after ``lock`` when both are held.
         self._writing = Lock()
         self._lore: Cache[tuple[str, ...], Array] = Cache(TEXTS)
-        self._has_usearch = find_spec("usearch") is not None
 
     @property
     def weight(self) -> int:
@@ -189,7 +189,7 @@ class Index:
         return wanted
 
     def _wants_graph(self, corpus: Corpus, slack: int) -> bool:
-        return self._has_usearch and corpus.vectors is not None and corpus.vectors.wants_graph(slack)
+        return _HAS_USEARCH and corpus.vectors is not None and corpus.vectors.wants_graph(slack)
 
     def _save(self, corpus: Corpus, *, commits: bool) -> None:
         with self.lock:

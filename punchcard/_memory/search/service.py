@@ -155,11 +155,10 @@ class Search:
     def _sweep(self) -> None:
         """Remove the indexes of sessions that another server deleted, or that a crash left behind."""
         if self._folder is not None and self._folder.is_dir():
-            folders = list(self._folder.iterdir())
-            alive = {row.uid for row in sessions.of_every_tenant(self._db)}
-            for folder in folders:
-                if folder.name not in alive and len(folder.name) == 32:
-                    shutil.rmtree(folder, ignore_errors=True)
+            names = {folder.name for folder in self._folder.iterdir() if len(folder.name) == 32}
+            names.difference_update(sessions.uids(self._db))
+            for name in names:
+                shutil.rmtree(self._folder / name, ignore_errors=True)
 
 
 def _index_folder(db: Database) -> Path | None:

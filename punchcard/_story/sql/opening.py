@@ -21,7 +21,15 @@ from .scrub import opening_a_store
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _BUSY_SECONDS = 30
 _MIGRATION_LOCK = 0x50554E4348
-_CONNECTION = {"connect_timeout": 10, "client_encoding": "utf8"}
+_CONNECTION = {
+    "connect_timeout": 10,
+    "client_encoding": "utf8",
+    # A host that vanishes, as in a failover, closes nothing. Left to the system, a call would wait for hours.
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 60_000,
+}
 _SECRETS = ("password", "sslpassword", "oauth_client_secret", "scram_client_key", "scram_server_key")
 # Taken for a file's name, a mistyped URL or libpq's keywords would put a password in every error.
 _MEANT_FOR_POSTGRES = re.compile(r"^\s*postgres(ql)?(\+\w+)?:|(^|[\s;])(ssl)?password\s*=", re.IGNORECASE)

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -25,6 +25,7 @@ from .database import Database, Statement, matching, upsert
 from .schema import leases, ranks, sessions
 
 ROOT = 0
+_UIDS_AT_ONCE = 1000
 
 _c = sessions.c
 ORIGINAL = func.coalesce(_c.original, _c.number)
@@ -36,6 +37,12 @@ _LIST = Statement(
     .limit(bindparam("limit"))
 )
 _EVERY = Statement(_ROWS.order_by(_c.number))
+_UIDS = Statement(
+    select(_c.number, _c.uid)
+    .where(_c.number > bindparam("after"))
+    .order_by(_c.number)
+    .limit(bindparam("limit"))
+)
 _CREATE = Statement(
     lambda insert: (
         insert(sessions)
@@ -151,6 +158,14 @@ def of_tenant(db: Database, tenant: str, *, after: int = 0, limit: int = 2**31 -
 
 def of_every_tenant(db: Database) -> list[SessionRow]:
     return [SessionRow(*row) for row in db.read(_EVERY)]
+
+
+def uids(db: Database) -> Iterator[str]:
+    """Of every tenant's sessions, a page at a time, so that no other call waits for all of them."""
+    after = 0
+    while rows := db.read(_UIDS, after=after, limit=_UIDS_AT_ONCE):
+        yield from (uid for _, uid in rows)
+        after = rows[-1][0]
 
 
 def last_played(
