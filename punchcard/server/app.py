@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from fastapi import Depends, FastAPI
+from fastapi import FastAPI
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware.cors import CORSMiddleware
 
@@ -14,7 +14,7 @@ from .. import Admin, ModelClient, Runtime
 from .. import open as open_runtime
 from ..errors import StoreError, UsageError
 from . import problems, proxy
-from .calls import Queues, known_query
+from .calls import Queues
 from .guard import Guard
 from .routes import ROUTERS
 from .routes.health import Probe
@@ -50,9 +50,8 @@ def create_app(runtime: Runtime, settings: Settings | None = None) -> FastAPI:
     )
     app.state.admin, app.state.settings, app.state.metrics = runtime.admin, settings, Metrics()
     app.state.queues, app.state.probe, app.state.own_runtime = Queues(), Probe(runtime.admin), None
-    for router in ROUTERS:
-        app.include_router(router, dependencies=[Depends(known_query)])
-    app.include_router(proxy.router)
+    for router in (*ROUTERS, proxy.router):
+        app.include_router(router)
     if settings.workbench:
         from .workbench import add_workbench
 

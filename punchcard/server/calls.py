@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from weakref import WeakValueDictionary
 
 from fastapi import Depends, Header, Path, Query, Request
-from pydantic import ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
 from .. import HOST, NARRATOR, Catalogue, Runtime, Session
@@ -28,6 +28,9 @@ Reference = str | dict[str, Any]
 Actor = Annotated[str | None, Query(description=_ACTOR)]
 ActorField = Annotated[str | None, Field(description=_ACTOR)]
 ExpectHead = Annotated[int | None, Query(description=_EXPECT_HEAD)]
+_IdempotencyKey = Annotated[
+    str | None, Header(max_length=255, description="A repeat within a day gets the first answer.")
+]
 
 
 class Body(BoundedBody):
@@ -119,36 +122,31 @@ def to_actor(name: str | None) -> str | None:
     return name and _ACTORS.get(name, name)
 
 
-# These are async only to spare a thread each: none of them waits for the store.
-async def _caller(request: Request) -> Caller:
+# These are async only to spare a thread each: none of them waits for the store. None depends on another,
+# as FastAPI solves each dependency anew for every request, which was a third of the event loop's work.
+async def _any_caller(request: Request) -> Caller:
     return Caller(request)
 
 
-async def _writing_caller(
-    request: Request,
-    idempotency_key: Annotated[
-        str | None, Header(max_length=255, description="A repeat within a day gets the first answer.")
-    ] = None,
-) -> WritingCaller:
-    return WritingCaller(request, idempotency_key, await request.body())
+async def _reader(request: Request) -> Caller:
+    _check_query(request)
+    return Caller(request)
 
 
-async def _queued_writer(
-    request: Request, caller: Annotated[WritingCaller, Depends(_writing_caller)]
-) -> AsyncIterator[WritingCaller]:
-    async with caller.queue(_contended(request)):
-        yield caller
+def _writer(*, is_slow: bool) -> Callable[..., AsyncIterator[WritingCaller]]:
+    async def queued(
+        request: Request, idempotency_key: _IdempotencyKey = None
+    ) -> AsyncIterator[WritingCaller]:
+        _check_query(request)
+        caller = WritingCaller(request, idempotency_key, await request.body())
+        async with caller.queue(_contended(request), request.scope["route"].name if is_slow else ""):
+            yield caller
 
-
-async def _slow_writer(
-    request: Request, caller: Annotated[WritingCaller, Depends(_writing_caller)]
-) -> AsyncIterator[WritingCaller]:
-    async with caller.queue(_contended(request), request.scope["route"].name):
-        yield caller
+    return queued
 
 
 async def _waiting_caller(request: Request) -> AsyncIterator[Caller]:
-    caller = Caller(request)
+    caller = await _reader(request)
     async with caller.queue(_contended(request), request.scope["route"].name):
         yield caller
 
@@ -159,7 +157,7 @@ def _contended(request: Request) -> str:
     return unquote(id) if id else f"\0{request.scope['path']}"
 
 
-async def known_query(request: Request) -> None:
+def _check_query(request: Request) -> None:
     """A misspelt ``actor`` or ``expect_head`` must not pass for one that was left out."""
     if request.scope["query_string"] and request.scope["path"].startswith("/v1/"):
         known = [field.alias for field in request.scope["route"].dependant.query_params]
@@ -169,14 +167,16 @@ async def known_query(request: Request) -> None:
             raise Problem(422, "usage", detail, field=name)
 
 
-async def session_id(session: Annotated[str, Path(description="The session's id.")]) -> str:
-    return unquote(session)
-
-
-Reads = Annotated[Caller, Depends(_caller)]
+SessionId = Annotated[str, Path(alias="session", description="The session's id."), AfterValidator(unquote)]
+Reads = Annotated[Caller, Depends(_reader)]
+# For the proxy, whose clients add parameters of their own.
+AnyCaller = Annotated[Caller, Depends(_any_caller)]
 # Each leaves its queue before the answer is sent, so that a slow client holds up no other.
-Writes = Annotated[WritingCaller, Depends(_queued_writer, scope="function")]
-# For routes that may wait for a model, and also write.
-WritesSlowly = Annotated[WritingCaller, Depends(_slow_writer, scope="function")]
+Writes = Annotated[WritingCaller, Depends(_writer(is_slow=False), scope="function")]
+# For routes that write, but may first wait for a model, or read a whole story.
+WritesSlowly = Annotated[WritingCaller, Depends(_writer(is_slow=True), scope="function")]
 Waits = Annotated[Caller, Depends(_waiting_caller, scope="function")]
-SessionId = Annotated[str, Depends(session_id)]
+
+
+async def session_id(id: SessionId) -> str:
+    return id

@@ -19,6 +19,7 @@ import pytest
 
 import punchcard
 from punchcard._memory.search.corpus import SCAN_ROWS
+from punchcard._turn import retell
 from punchcard.server import Upstream
 from punchcard.server.running import listen
 from tests.postgres import is_listening
@@ -93,6 +94,20 @@ def test_writers_that_wait_for_one_story_leave_the_server_to_the_others(postgres
             assert client.post("/v1/sessions/other/turns", json=HELLO).status_code == 201
             assert not any(each.done() for each in waiting)
         assert all(each.result().is_success for each in waiting)
+
+
+def test_a_story_is_played_on_while_it_is_being_retold(monkeypatch):
+    begun, go_on, opening_of = threading.Event(), threading.Event(), retell.opening_of
+    monkeypatch.setattr(retell, "opening_of", lambda old: (begun.set(), go_on.wait(120), opening_of(old))[2])
+    with punchcard.open(embedder=None) as runtime, serving(runtime) as client, ThreadPoolExecutor(1) as pool:
+        runtime.create_session(CARD, id="s")
+        retelling = pool.submit(client.post, "/v1/sessions/s/retell", json={"card": CARD})
+        try:
+            assert begun.wait(120)
+            assert client.post("/v1/sessions/s/turns", json=HELLO, timeout=60).status_code == 201
+        finally:
+            go_on.set()
+        assert retelling.result().json()["messages"] == 1
 
 
 class Workers:

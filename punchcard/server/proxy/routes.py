@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from fastapi import APIRouter, Depends, Header, Request, Response
 from pydantic import ConfigDict, Field
 
-from ..calls import Reads, SessionId
+from ..calls import AnyCaller, SessionId
 from ..problems import HANDLED, to_problem
 from ..routes.sessions import session_names
 from ..upstream import Chunks, UpstreamCall, event
@@ -71,14 +71,14 @@ async def _headers(
 
 
 @router.get("/models", response_model=Models)
-def list_models(caller: Reads) -> Json:
+def list_models(caller: AnyCaller) -> Json:
     """The tenant's first 1,000 sessions, then the cards that can start one."""
     sessions = [each.id for each in session_names(caller, None, _MOST_MODELS).items]
     return Json(Models([Model(id) for id in dict.fromkeys([*sessions, *caller.assets.names("card")])]))
 
 
 @router.get("/models/{session}", response_model=Model)
-def get_model(caller: Reads, id: SessionId) -> Json:
+def get_model(caller: AnyCaller, id: SessionId) -> Json:
     """A session, or a name that would start one. Some clients ask before they chat."""
     if id.partition(":")[0] not in caller.assets.names("card"):
         caller.runtime.session(id)
@@ -91,7 +91,10 @@ def get_model(caller: Reads, id: SessionId) -> Json:
     responses={200: {"content": {"text/event-stream": {}}}},
 )
 async def create_completion(
-    request: Request, caller: Reads, body: ChatRequest, headers: Annotated[dict[str, Any], Depends(_headers)]
+    request: Request,
+    caller: AnyCaller,
+    body: ChatRequest,
+    headers: Annotated[dict[str, Any], Depends(_headers)],
 ) -> Response:
     """Matches the messages to the session, renders it, calls the upstream and stores the reply."""
     call = UpstreamCall(request, body.model_extra or {})

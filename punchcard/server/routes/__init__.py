@@ -14,13 +14,14 @@ from . import (
     variables,
 )
 
+# Each request tries them in turn, so those of every turn come first.
 ROUTERS = (
+    prompts.router,
+    turns.router,
     health.router,
     assets.router,
     sessions.router,
     sessions.recent,
-    turns.router,
-    prompts.router,
     replies.router,
     events.router,
     consolidation.router,

@@ -8,7 +8,18 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from ... import DEFAULT_PRESET, Card, Lorebook, Page, Preset, Session, SessionPage, Turn
-from ..calls import Body, Caller, ExpectHead, Reads, Reference, SessionId, WriteBody, Writes, WritingCaller
+from ..calls import (
+    Body,
+    Caller,
+    ExpectHead,
+    Reads,
+    Reference,
+    SessionId,
+    WriteBody,
+    Writes,
+    WritesSlowly,
+    WritingCaller,
+)
 from ..wire import PAGE_SIZE, Cursor, Json, Limit
 from .assets import FILE_BODY, Deleted
 
@@ -169,7 +180,7 @@ def delete_session(caller: Writes, id: SessionId, expect_head: ExpectHead = None
 
 
 @router.post("/{session}/retell", response_model=SessionInfo, status_code=201)
-def retell_session(caller: Writes, id: SessionId, body: Retelling) -> Json:
+def retell_session(caller: WritesSlowly, id: SessionId, body: Retelling) -> Json:
     """Makes a new session with every turn of this one, as if these had been given at its start."""
     load = caller.assets.load_each
     options = dict(body) | {"card": load("card", body.card), "lorebooks": load("lorebook", body.lorebooks)}
