@@ -23,7 +23,7 @@ from tests.server.serving import CARD, serve_command, spend
 
 from . import internals
 from .stores import fill
-from .timing import alternate, timed
+from .timing import alternate, cpu_seconds, timed
 from .workloads import Plain, Saga, play, prose
 
 MB = 2**20
@@ -39,20 +39,29 @@ def saga():
     return Saga(cards=3, recall=True)
 
 
-def _fill_many(store, stories, turns):
-    """Each has texts of its own, or the caches that go by text would serve them all."""
+def _fill_many(store, stories, originals, turns):
+    """Copies of a few that were played. Their lengths differ, or all would end a scene in the same round."""
     story = saga()
     book = punchcard.load_lorebook({"entries": story.book.entries()})
     with punchcard.open(store, embedder=random_vectors) as runtime:
-        for number in range(stories):
-            story.skip_to(number * turns)
-            with fill(runtime, story, story.create(runtime, book, id=str(number)), turns) as session:
+        for number in range(originals):
+            story.skip_to(2 * number * turns)
+            with fill(runtime, story, story.create(runtime, book, id=str(number)), turns + number) as session:
                 session.memory.search("lantern")
                 internals.settle(runtime)
+        internals.settle(runtime)
+        for number in range(originals, stories):
+            original = runtime.session(str(number % originals))
+            internals.copy_story(original, str(number), partial(_marked, number))
+
+
+def _marked(number, text):
+    """Each story needs texts of its own, or the caches that go by text would serve them all."""
+    return f"{number:04}{text[4:]}"
 
 
 def _rotate(store, stories, turns):
-    """In a process of its own. Gives a round after one to warm up, and the megabytes then resident."""
+    """In a process of its own. Gives a round after a few turns to warm up, and the megabytes then resident."""
     story = saga()
     story.skip_to(10**6)
     with punchcard.open(store, embedder=random_vectors) as runtime:
@@ -62,21 +71,26 @@ def _rotate(store, stories, turns):
             return play(runtime.session(next(ids)), script)
 
         settle = partial(internals.settle, runtime)
-        timed(step, story.scripts(stories), settle=settle)
-        return timed(step, story.scripts(turns), settle=settle), psutil.Process().memory_info().rss / MB
+        timed(step, story.scripts(min(stories, 100)), settle=settle)
+        times = timed(step, story.scripts(turns), settle=settle)
+        resident = psutil.Process().memory_info().rss / MB
+        last = runtime.session(str(stories - 1))
+        last.append("user", story.script().said)
+        assert {"history", "lore", "state", "summaries", "memories"} <= set(last.render().trace.labels)
+        return times, resident
 
 
-def test_stories_in_rotation(stores, sizes, report, tmp_path):
-    many, few, turns = (6, 2, 40) if sizes.is_quick else (2000, 20, 250)
-    filled = stores.kept(f"rotation-{many}-{turns}", partial(_fill_many, stories=many, turns=turns))
-    runs = []
+def test_stories_in_rotation(sizes, report, tmp_path):
+    many, few, turns = (6, 2, 80) if sizes.is_quick else (2000, 20, 250)
+    store, runs = tmp_path / "many" / "story.db", []
+    store.parent.mkdir()
+    _fill_many(store, many, few, turns)
     # Fewer turns among the few, so that their stories stay near their length.
-    for stories, played in ((many, 4 * many), (few, 20 * few)):
-        store = shutil.copytree(filled.parent, tmp_path / "copy") / filled.name
+    for stories, played in ((few, 20 * few), (many, 4 * many)):
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
             runs.append(process.submit(_rotate, store, stories, played).result())
-        shutil.rmtree(store.parent)
-    (among_many, resident), (among_few, _) = runs
+    shutil.rmtree(store.parent)
+    (among_few, _), (among_many, resident) = runs
     measure = f"Saga with recall, embedding left out, one turn among {many:,} stories, against {few}"
     report.figure(measure, "ms", among_many.cpu, among_few.cpu, at_most=2)
     report.figure("  resident, with no model", "MB", resident, at_most=1024)
@@ -124,42 +138,63 @@ def test_a_turn_beside_an_edit_in_another_thread(sizes, report, tmp_path):
 
 
 @contextmanager
-def crowded(database, sizes, folder, workers):
-    """A server whose clients have played each story once, and that also has a long story."""
+def crowded(database, sizes, folder, workers, *, has_long_story=True):
+    """A server whose clients have played each story once, with the default settings."""
     with ExitStack() as stack:
-        postgres, store = None, folder / "story.db"
+        postgres, store = None, folder / f"{workers}.db"
         if database != "sqlite":
             postgres = stack.enter_context(Postgres())
             store = postgres.create_database()
         if database == "pgbouncer":
             store = stack.enter_context(postgres.behind_pgbouncer(store))
-        with punchcard.open(store, embedder=None) as runtime:
-            add_long_story(runtime, sizes.middle)
+        if has_long_story:
+            with punchcard.open(store, embedder=None) as runtime:
+                add_long_story(runtime, sizes.middle)
         clients, stories = (4, 12) if sizes.is_quick else (64, 2000)
+        story = {"card": CARD, "state": STORY["state"]}
         with (
             serve_command("--store", store, "--workers", workers) as server,
-            Crowd([server.url], clients=clients, sessions=stories) as crowd,
+            Crowd([server.url], clients=clients, sessions=stories, story=story) as crowd,
         ):
-            crowd.wait_for(stories)
+            crowd.wait_for_every_story()
             yield server, crowd, postgres
-        check(store, crowd, sizes.middle)
+        with punchcard.open(store, embedder=None) as runtime:
+            check_crowd(runtime, crowd)
+            if has_long_story:
+                check_edit(runtime.session(LONG), sizes.middle)
 
 
-def edit(server):
-    with closing(Client([server.url], patience=3600)) as client:
+def edit(client):
+    with closing(client):
         client.post(f"/{LONG}/turns/{EDITED}", {"text": "Changed."}, key="edit", method="PATCH")
 
 
-def check(store, crowd, turns):
-    """Nothing was lost or doubled, of the crowd's turns or of the edit."""
-    with punchcard.open(store, embedder=None) as runtime:
-        for id, acknowledged in crowd.acknowledged.items():
-            session = runtime.session(id)
-            assert [(turn.id, turn.text) for turn in session.history()][1:] == acknowledged
-            assert session.head.id == len(acknowledged) + 1
-        long = runtime.session(LONG)
-        assert [turn.text for turn in islice(long.history(), EDITED)][-1] == "Changed."
-        assert (long.head.id, long.punchcards().state.gold) == (4 * turns - EDITED + 1, -turns)
+def check_crowd(runtime, crowd):
+    """Nothing was lost or doubled, on any branch."""
+    for id, acknowledged in crowd.acknowledged.items():
+        session = runtime.session(id)
+        # After the root and the greeting.
+        assert [(turn.id, turn.text) for turn in session.tree.page(limit=1000).items][2:] == acknowledged
+        assert session.head.id == len(acknowledged) + 1
+        assert session.punchcards().state.gold == -len(acknowledged) // 2
+
+
+def check_edit(long, turns):
+    assert [turn.text for turn in islice(long.history(), EDITED)][-1] == "Changed."
+    assert (long.head.id, long.punchcards().state.gold) == (4 * turns - EDITED + 1, -turns)
+
+
+def processes_of(server):
+    parent = psutil.Process(server.pid)
+    return [parent, *parent.children()]
+
+
+def process_serving(server, client):
+    while True:
+        for process in processes_of(server):
+            if client.ports & {each.raddr.port for each in process.net_connections() if each.raddr}:
+                return process
+        time.sleep(0.01)
 
 
 def p99(seconds):
@@ -172,7 +207,7 @@ def test_a_crowd_during_a_long_edit(sizes, report, tmp_path, database):
         warm = len(crowd.seconds)
         crowd.wait_for(max(len(crowd.acknowledged), 100))
         begun, started = len(crowd.seconds), time.perf_counter()
-        edit(server)
+        edit(Client([server.url], patience=3600))
         seconds = time.perf_counter() - started
         # With those that were under way as it was stored.
         crowd.wait_for(len(crowd.clients))
@@ -191,20 +226,42 @@ def test_a_crowd_and_an_edit_lose_nothing_to_a_kill_and_a_restart(sizes, report,
         crowded(database, sizes, tmp_path, workers=2) as (server, crowd, postgres),
         ThreadPoolExecutor(1) as thread,
     ):
-        editing = thread.submit(edit, server)
-        crowd.wait_for(len(crowd.clients))
-        workers = psutil.Process(server.pid).children()
-        max(workers, key=lambda worker: worker.cpu_times().user).kill()
-        crowd.wait_for(2 * len(crowd.clients))
+        editor, played = Client([server.url], patience=3600), len(crowd.clients)
+        editing = thread.submit(edit, editor)
+        worker = process_serving(server, editor)
+        crowd.wait_for(played)
+        worker.kill()
+        crowd.wait_for(2 * played)
+        assert editor.retries, "the kill missed the edit"
         if postgres is not None:
+            assert sizes.is_quick or not editing.done(), "the restart would miss the edit"
+            before = crowd.retries
             postgres.restart()
-        crowd.wait_for(2 * len(crowd.clients))
+            crowd.wait_for(2 * played)
+            assert crowd.retries > before, "the restart missed the crowd"
         editing.result()
-    retries = sum(client.retries for client in crowd.clients)
-    assert retries
     name = "a worker killed" + ("" if postgres is None else " and the database restarted")
     report.figure(f"{name}, {database}: turns, none lost or doubled", "", len(crowd.seconds))
-    report.figure("  requests sent again", "", retries)
+    report.figure("  requests sent again", "", crowd.retries)
+    report.figure("  of those, already stored", "", sum(client.replays for client in crowd.clients))
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_two_workers_against_one(sizes, report, tmp_path, database):
+    """The clients share the cores, so the rate is by the busiest worker's CPU: as if each had a core."""
+    by_cpu, by_wall = [], []
+    for workers in (2, 1):
+        with crowded(database, sizes, tmp_path, workers, has_long_story=False) as (server, crowd, _):
+            processes = processes_of(server)
+            before, done, started = list(map(cpu_seconds, processes)), len(crowd.seconds), time.perf_counter()
+            crowd.wait_for(max(2 * len(crowd.acknowledged), 100))
+            busiest = max(cpu_seconds(each) - cpu for each, cpu in zip(processes, before, strict=True))
+            turns = len(crowd.seconds) - done
+            by_cpu.append(turns / busiest)
+            by_wall.append(turns / (time.perf_counter() - started))
+    measure = f"Turns a second of the busiest worker's CPU, 2 workers against 1, {database}"
+    report.figure(measure, "", *by_cpu, at_least=1.8)
+    report.figure("  by the wall clock", "", *by_wall)
 
 
 def test_a_story_of_a_million_turns(benchmark, stores, sizes, report, pytestconfig):

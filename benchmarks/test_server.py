@@ -3,24 +3,28 @@
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from statistics import quantiles
 from typing import NamedTuple
 
 import httpx
+import psutil
 import pytest
 
 import punchcard
 from punchcard.server.proxy.matching import Matcher
 from punchcard.server.proxy.messages import read_messages
 from tests.postgres import Postgres
-from tests.server.crowd import Crowd, texts
+from tests.server.crowd import Client, Crowd, texts
 from tests.server.serving import CARD, serve_command
 from tests.server.test_cluster import play_through_failures
 
 from . import internals
-from .timing import alternate, timed
-from .workloads import Plain
+from .peers.process import Process
+from .stores import SESSION
+from .timing import alternate, cpu_seconds, timed
+from .workloads import BUDGET, Plain
 
 CLIENTS, SESSIONS = 50, 200
 # The default settings. These stories fit in the window, so only the memory gives recall a reason to search.
@@ -91,6 +95,67 @@ def test_two_servers_beside_the_library(full, report, clients, turns):
     report.figure(f"{name}: turns a second", "", *(len(run.turns) / run.wall for run in runs))
     report.figure(f"{name}: p99 of a turn, wall", "ms", *(p99(run.turns) for run in runs))
     report.figure(f"{name}: CPU of a turn", "ms", *(1000 * run.cpu / len(run.turns) for run in runs))
+
+
+class OverHttp:
+    """Plain's turns on a server. A round's CPU is the server's alone."""
+
+    def __init__(self, server, story, turns):
+        self._process, self._story, self._turns = psutil.Process(server.pid), story, turns
+        self.client = Client([server.url])
+
+    def round(self):
+        return partial(self._play, self._story.scripts(self._turns))
+
+    def _play(self, scripts):
+        before, times = cpu_seconds(self._process), timed(self._turn, scripts)
+        return times._replace(cpu=1000 * (cpu_seconds(self._process) - before) / len(scripts))
+
+    def _turn(self, script):
+        said, reply = {"role": "user", "text": script.said}, {"role": "assistant", "text": script.replies[0]}
+        self.client.post(f"/{SESSION}/turns", said)
+        prompt = self.client.post(f"/{SESSION}/render", {"shape": "portable"})
+        assert prompt["messages"][-1]["content"].endswith(script.said)
+        self.client.post(f"/{SESSION}/turns", reply | {"prompt": prompt["receipt"]})
+
+
+@pytest.fixture
+def plain_over_http(stores, sizes):
+    story = Plain()
+    with serve_command("--store", stores.copy(story, 500)) as server:
+        ours = OverHttp(server, story, 2 * sizes.round)
+        with closing(ours.client):
+            yield ours.round
+
+
+def test_a_plain_turn_over_http_against_the_library(benchmark, plain_over_http, stores, sizes, report):
+    library = stores.player(Plain(), 500).side(2 * sizes.round)
+    series = alternate(benchmark, plain_over_http, library, rounds=sizes.rounds)
+    report.growth("A Plain turn over HTTP, the server's CPU, against the library's", *series)
+
+
+def test_a_plain_turn_over_http_against_prompt_poet(benchmark, plain_over_http, installed, sizes, report):
+    story = Plain()
+
+    def messages(turns):
+        texts = ((each.said, *each.replies) for each in story.scripts(turns))
+        return [
+            {"role": role, "content": text}
+            for pair in texts
+            for role, text in zip(("user", "assistant"), pair, strict=True)
+        ]
+
+    with Process(installed("poet") / "bin" / "python", "-m", "benchmarks.peers.poet") as poet:
+        poet.ask(
+            "start", system=story.system, history=messages(500), budget=BUDGET, tokenizer=None, remember=False
+        )
+
+        def theirs():
+            return partial(poet.round, "play", messages=messages(4), last=150)
+
+        series = alternate(benchmark, plain_over_http, theirs, rounds=sizes.rounds)
+    measure = "A Plain turn over HTTP, the server's CPU, against one render of prompt-poet's last 150, afresh"
+    report.speedup(measure, *series, at_least=8)
 
 
 def test_a_crowd_loses_nothing_to_a_kill_and_a_restart(full, report):

@@ -17,6 +17,11 @@ def clocks():
     return time.process_time() * 1000, time.perf_counter() * 1000
 
 
+def cpu_seconds(process):
+    """Of a ``psutil.Process``. It moves in steps of 10 ms."""
+    return sum(process.cpu_times()[:2])
+
+
 def timed(step, inputs, *, settle=None, results=None):
     """Run ``step`` on each input.
 

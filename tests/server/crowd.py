@@ -47,6 +47,11 @@ class Client:
             time.sleep(0.05)
         raise TimeoutError(f"no server answered {path}")
 
+    @property
+    def ports(self):
+        """Its own ends of the connections that it has open."""
+        return {each.sock.getsockname()[1] for each in list(self._connections.values()) if each.sock}
+
     def close(self):
         for connection in self._connections.values():
             connection.close()
@@ -87,6 +92,16 @@ class Crowd:
         goal = len(self.seconds) + turns
         while len(self.seconds) < goal and not any(player.done() for player in self._players):
             time.sleep(0.02)
+
+    def wait_for_every_story(self):
+        while min(map(len, self.acknowledged.values())) < 2 and not any(
+            each.done() for each in self._players
+        ):
+            time.sleep(0.1)
+
+    @property
+    def retries(self):
+        return sum(client.retries for client in self.clients)
 
     def _play(self, client, ids):
         with closing(client):
