@@ -8,7 +8,7 @@ import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from threading import Event
+from threading import Event, get_ident
 
 import pytest
 
@@ -16,7 +16,9 @@ import punchcard
 from punchcard._base.cache import SHARES
 from punchcard._memory.search import index
 from punchcard._memory.search.table import Table
+from punchcard._story.sql import embeddings
 from punchcard.errors import UsageError
+from tests.memory.stories import WordCounts
 
 MB = 2**20
 PRESET = {"extends": "roleplay", "memory": {"consolidate": False}}
@@ -143,3 +145,24 @@ def test_a_prompt_leaves_a_long_backlog_to_the_background_and_recalls_nothing_un
     settle(runtime)
     text = story.render(budget=1500).text
     assert "zanzibar lantern" in text and "quokka" not in text
+
+
+def test_a_prompt_leaves_a_long_storys_vectors_to_the_background(tmp_path, monkeypatch):
+    embedder = WordCounts()
+    with punchcard.open(tmp_path / "story.db", embedder=embedder) as runtime:
+        runtime.memory.add("Zanzibar is far.")
+        story = runtime.import_chat(chat(100, first="The zanzibar lantern."), {"name": "Ann"}, preset=PRESET)
+        story.append("user", "What of zanzibar?")
+        story.memory.reindex()
+        whole = story.render(budget=1500).text
+        settle(runtime)
+        runtime._engine.search.release(story._timeline.row)
+        gc.collect()
+        monkeypatch.setattr(index, "_MOST_RESTORED_FOR_A_PROMPT", 20)
+        pages, readers = embeddings.pages, []
+        monkeypatch.setattr(embeddings, "pages", lambda *given: readers.append(get_ident()) or pages(*given))
+        embedder.texts.clear()
+        assert "zanzibar lantern" in story.render(budget=1500).text and not embedder.texts
+        settle(runtime)
+        assert story.render(budget=1500).text == whole and embedder.texts
+        assert len(readers) == 1 and get_ident() not in readers

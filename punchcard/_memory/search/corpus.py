@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -91,6 +91,12 @@ class Corpus:
                 break
         if self.vectors is not None:
             self.vectors.follow()
+
+    def adopt(self, vectors: Vectors) -> None:
+        vectors.follow()
+        if self.folder is not None and vectors.wants_graph():
+            vectors.load_graph(self.folder.graph)
+        self.vectors = vectors
 
     def save(self, size: int, strings: int, *, commits: bool) -> None:
         """Write the first ``size`` rows, and if it ``commits`` hand them to tantivy. Searches may go on."""
@@ -190,17 +196,20 @@ class Embedding:
 
         return self.of_texts(columns["digest"].tolist(), text_at)
 
-    def restore(self, corpora: Sequence[Corpus]) -> None:
-        """Give each corpus the vectors that the store already has, in one pass over them."""
+    def stored(
+        self, corpora: Sequence[Corpus], lock: AbstractContextManager[object], pace: Callable[[], None]
+    ) -> list[Vectors]:
+        """Each corpus's vectors that the store already has, in one pass, during which the tables may grow."""
         if self._embedder.replaces is not None:
             with suppress(StoreError):
                 embeddings.drop(*self._where[:2], self._embedder.replaces)
         fresh = [Vectors(corpus.table, self._model) for corpus in corpora]
         wanted = []
-        for corpus, vectors in zip(corpora, fresh, strict=True):
-            vectors.follow()
-            rows = vectors.missing[np.argsort(corpus.table.rows["digest"][vectors.missing])]
-            wanted.append((rows, corpus.table.rows["digest"][rows]))
+        with lock:
+            for corpus, vectors in zip(corpora, fresh, strict=True):
+                vectors.follow()
+                rows = vectors.missing[np.argsort(corpus.table.rows["digest"][vectors.missing])]
+                wanted.append((rows, corpus.table.rows["digest"][rows]))
         for page in embeddings.pages(*self._where):
             digests, matrix = np.array(list(page), dtype=np.int64), _matrix(list(page.values()))
             for vectors, (rows, theirs) in zip(fresh, wanted, strict=True):
@@ -210,10 +219,8 @@ class Embedding:
                 places = np.searchsorted(digests, theirs[near])
                 same = digests[places] == theirs[near]
                 vectors.put(rows[near][same], matrix[places[same]])
-        for corpus, vectors in zip(corpora, fresh, strict=True):
-            if corpus.folder is not None and vectors.wants_graph():
-                vectors.load_graph(corpus.folder.graph)
-            corpus.vectors = vectors
+            pace()
+        return fresh
 
 
 def _matrix(vectors: list[bytes]) -> Array:

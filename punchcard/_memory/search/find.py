@@ -75,6 +75,7 @@ def _ground(
     sources: Sources, viewer: Viewer, requests: Sequence[Request], now: datetime
 ) -> Iterator[_Ground]:
     ground, first = _Ground([], [], []), requests[0]
+    by_meaning = first.mode != "bm25"
     with ExitStack() as locks:
         for index, path in sources:
             # The tenant's index is shared by its sessions, and is taken only once the query is embedded.
@@ -86,7 +87,11 @@ def _ground(
             if not ground.queries:
                 ground.queries.extend((read_query(each, messages[1].speakers()), None) for each in requests)
             filled = [scope for scope in own if len(scope.rows)]
-            if filled and first.mode != "bm25" and (embedding := index.load_vectors()):
+            # The story's own index decides: either every source is ranked by meaning, or none is.
+            waits = first.waits or bool(ground.scopes)
+            embedding = index.load_vectors(waits=waits) if filled and by_meaning else None
+            by_meaning = by_meaning and (embedding is not None or not filled)
+            if embedding is not None:
                 for scope in filled:
                     index.embed(scope.corpus, scope.mask, waits=first.waits)
                 ground.queries[:] = [

@@ -26,6 +26,8 @@ from .visibility import VisibilityMask, VisibleRows
 # A search commits a tail only once scanning it would take longer than the commit is worth.
 _LONGEST_TAIL = 16 * SCAN_ROWS
 _MOST_EMBEDDED_FOR_A_PROMPT = 32
+# With more passages, a prompt goes by keyword until the background has read their vectors.
+_MOST_RESTORED_FOR_A_PROMPT = 16_384
 _LOG_FROM = 200
 _BATCH = 256
 # The background shares the model and the graph with searches, so it holds them only briefly.
@@ -55,6 +57,7 @@ class Index:
         self.lock = RLock()
         self.is_retired = False
         self.embedding: Embedding | None = None
+        self._unrestored: Embedding | None = None
         self._timeline = timeline
         self._folder = folder
         self._embedder = embedder
@@ -71,7 +74,7 @@ class Index:
 
     @property
     def needs_upkeep(self) -> bool:
-        return any(
+        return self._unrestored is not None or any(
             corpus.backlog
             or corpus.wants_commit
             or corpus.wants_saving
@@ -91,12 +94,14 @@ class Index:
                 self._save(corpus, commits=True)
         return list(zip(self._corpora, self._visibility.views(path, viewer, now), strict=True))
 
-    def load_vectors(self) -> Embedding | None:
-        """After ``views``. Loads the model too. None if there is none."""
+    def load_vectors(self, *, waits: bool = True) -> Embedding | None:
+        """After ``views``. Loads the model too. None if there is none, or if the background is left to it."""
         if self.embedding is None and (model := self._embedder.load()) is not None:
             embedding = Embedding(self._timeline, self._embedder, model)
-            embedding.restore(self._corpora)
-            self.embedding = embedding
+            if waits or sum(len(corpus.table) for corpus in self._corpora) <= _MOST_RESTORED_FOR_A_PROMPT:
+                self._restore(embedding, lambda: None)
+            else:
+                self._unrestored = embedding
         return self.embedding
 
     def embed(self, corpus: Corpus, mask: Array | None, *, waits: bool = True) -> None:
@@ -149,6 +154,8 @@ class Index:
                     self._save(corpus, commits=corpus.wants_commit)
             if any(corpus.backlog for corpus in self._corpora):
                 return True
+            if (embedding := self._unrestored) is not None and not stopping.is_set():
+                self._restore(embedding, pace)
             for corpus in self._corpora:
                 while not (stopping.is_set() or self.is_retired) and self._step(corpus):
                     pass
@@ -173,6 +180,15 @@ class Index:
         for corpus in self._corpora:
             corpus.notice(position)
         return self._corpora
+
+    def _restore(self, embedding: Embedding, pace: Callable[[], None]) -> None:
+        stored = embedding.stored(self._corpora, self.lock, pace)
+        with self.lock:
+            # A search that waits may have come first.
+            if self.embedding is None:
+                for corpus, vectors in zip(self._corpora, stored, strict=True):
+                    corpus.adopt(vectors)
+            self.embedding, self._unrestored = self.embedding or embedding, None
 
     def _step(self, corpus: Corpus) -> bool:
         vectors = corpus.vectors
