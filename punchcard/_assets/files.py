@@ -4,18 +4,20 @@ import codecs
 import json
 import math
 import os
+import pickle
 import re
 import secrets
 import shutil
 import stat
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from .._base.cache import ASSETS, Cache
 from .._base.json import is_too_long
 from .._base.yaml import YamlError, load_yaml
 from ..errors import AssetError, LimitError, StoreError
@@ -31,6 +33,9 @@ _LEGACY_ENCODINGS = ["gb18030", "cp949", "cp932", "cp950", "cp1252", "cp1251"]
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 _SAMPLE_BYTES = 1 << 16
+# YAML is slow to parse, and an editor reads the same files at every key. Pickled, so each reader gets a copy.
+_parsed_yaml: Cache[tuple[str, int, int], bytes] = Cache(ASSETS, most=1 << 22)
+_LONGEST_KEPT_YAML = 1 << 19
 
 _JSON_START = re.compile(r"""\s*(?://|/\*|\{\s*["'/]|\[\s*[\[{"'/])""")
 _BRACKET_START = re.compile(r"\s*[\[{]")
@@ -222,14 +227,21 @@ def _check_containers(text: str, file: str, limits: Limits) -> None:
 
 def _parse_yaml(text: str, file: str, limits: Limits) -> Any:
     max_nodes = max(limits.asset_bytes // _BYTES_PER_YAML_NODE, min(len(text), _VALUES_ALWAYS_ALLOWED))
+    key = (text, max_nodes, limits.asset_depth)
+    if (known := _parsed_yaml.get(key)) is not None:
+        return pickle.loads(known)
     try:
-        return load_yaml(text, max_nodes=max_nodes, max_depth=limits.asset_depth)
+        data = load_yaml(text, max_nodes=max_nodes, max_depth=limits.asset_depth)
     except YamlError as error:
         if error.limit:
             limit = "asset_depth" if error.limit == "depth" else "asset_bytes"
             raise LimitError(f"{file}: {error}", limit=limit) from None
         place = f"line {error.line}" if error.line else ""
         raise AssetError(f"is not valid YAML: {error.cause}", file=file, field=place) from None
+    if len(text) <= _LONGEST_KEPT_YAML:
+        with suppress(RecursionError):
+            _parsed_yaml.put(key, pickled := pickle.dumps(data), 4 * len(text) + len(pickled))
+    return data
 
 
 def parse_json(text: str, file: str, limits: Limits, warnings: list[str], *, first_line: int = 1) -> Any:

@@ -53,6 +53,15 @@ def main():
             bench.pick({"long.jsonl": long_chat(_TURNS)})
             return "messages", f"Message {_TURNS}."
 
+        def wait_for_quiet():
+            """Or its consolidation and indexing would be charged to whatever is measured meanwhile."""
+            start = now = clocks()
+            before = 0
+            while now[1] - before > 0.015:
+                page.wait_for_timeout(2000)
+                before, now = now[1], clocks()
+            print(f"its background work: CPU: server {(now[1] - start[1]) * 1000:,.0f}", flush=True)
+
         def type_key(number):
             page.keyboard.type("x")
             return "messages", "Mark" + "x" * (number + 1)
@@ -68,6 +77,7 @@ def main():
 
         measure("open the chat", open_chat, tries=1)
         bench.edit("parts/events.j2", "Mark")
+        wait_for_quiet()
         measure("type a key", type_key)
         measure("scroll 1,000 turns", scroll)
         bench.turns.get_by_text("Message 7002.").click()

@@ -98,9 +98,11 @@ def _check_blocks(template: Template, templates: Templates) -> Iterator[Finding]
         if parent is None:
             return
         parents.append(child := parent)
+    if not parents:
+        return
     offered = {block.name for parent in parents for block in parent.tree.find_all(nodes.Block)}
     called = {node.attr for each in templates for node in each.tree.find_all(nodes.Getattr)}
-    for block in template.tree.body if parents else ():
+    for block in template.tree.body:
         if isinstance(block, nodes.Block) and block.name not in offered | called:
             message = f"{parents[0].source.file} has no block {block.name!r}, so this is never printed"
             remedy = did_you_mean(block.name, offered) or f"It has {', '.join(sorted(offered))}."

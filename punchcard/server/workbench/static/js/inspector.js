@@ -1,10 +1,10 @@
 // Renders the draft at the selected turn whenever either changes.
 
-import "./lint.js";
 import { api } from "./api.js";
 import { drawCards } from "./cards.js";
 import { $, fillSelect } from "./dom.js";
 import { onDraft, request } from "./draft.js";
+import { lintSoon } from "./lint.js";
 import { drawLore, loreQuery, onLoreQuery } from "./lore.js";
 import { drawMemory } from "./memory.js";
 import { drawMessages } from "./messages.js";
@@ -37,6 +37,7 @@ async function render() {
   const preview = await api.preview(story.id, { ...asked, draft });
   showPreview(preview, draft);
   showSettings(preview);
+  lintSoon();
   let { prompt } = preview;
   const isEdit = story === shown.story && wanted.place === shown.place && draft.preset === good?.preset;
   if (prompt) good = draft;

@@ -1,4 +1,4 @@
-// Has the draft linted once the typing pauses.
+// Has the draft linted once the prompt is drawn and the typing pauses, so that it slows no key.
 
 import { api } from "./api.js";
 import { onDraft, request } from "./draft.js";
@@ -9,18 +9,25 @@ import { onView, view } from "./view.js";
 const PAUSE_MS = 400;
 
 let timer;
+let isDue = false;
 
 const lint = coalesced(async () => {
+  isDue = false;
   const draft = request();
   const findings = await api.lint(view.story.id, { draft, at: view.story.tip });
   // Their lines are those of the text that was sent.
   if (JSON.stringify(draft) === JSON.stringify(request())) showFindings(findings);
 });
 
-function soon() {
+export function lintSoon() {
   clearTimeout(timer);
-  if (view.story) timer = setTimeout(lint, PAUSE_MS);
+  if (isDue) timer = setTimeout(lint, PAUSE_MS);
 }
 
-onView((changes) => changes.story && soon());
-onDraft((changes) => Object.keys(changes).some((key) => key !== "file") && soon());
+function outdate() {
+  clearTimeout(timer);
+  isDue = true;
+}
+
+onView((changes) => changes.story && outdate());
+onDraft((changes) => Object.keys(changes).some((key) => key !== "file") && outdate());
