@@ -76,8 +76,8 @@ class LoreHost(Protocol):
     def field(self, name: str) -> tuple[str, Secrets]:
         """A card field or the persona, with its macros expanded."""
 
-    def expand(self, text: str, secrets: Secrets) -> tuple[str, Secrets]:
-        """What the macros write to variables has these secrets too."""
+    def expand(self, text: str, item: "ScanEntry") -> tuple[str, Secrets]:
+        """The entry's content or key. What the macros write to variables has its secrets too."""
 
     def prepare_script(self, item: "ScanEntry") -> Callable[[], tuple[str, Secrets]]:
         """Runs the macros of an entry that holds EJS, and gives what runs the EJS."""
@@ -267,7 +267,7 @@ class ScanEntry:
         if content is None and self.index.has_scripts and has_ejs(self.body):
             content = host.expansions[self.place] = host.prepare_script(self)()
         elif content is None:
-            content = host.expansions[self.place] = host.expand(self.body, self.secrets)
+            content = host.expansions[self.place] = host.expand(self.body, self)
         return content[0], content[1] | self.secrets
 
 

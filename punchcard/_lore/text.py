@@ -174,7 +174,7 @@ class ScanText:
     def _find_in_whole_text(self, key: str, item: ScanEntry) -> Found | None:
         pattern, wanted = item.index.whole_text_keys[key], key.strip(SPACE)
         if pattern is None and has_macros(key):
-            wanted, secrets = self._host.expand(key, item.secrets)
+            wanted, secrets = self._host.expand(key, item)
             wanted = wanted.strip(SPACE)
             self._expanded[key] = wanted, secrets
             pattern = regex.parse(wanted)

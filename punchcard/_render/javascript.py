@@ -16,7 +16,7 @@ from .._lang.js import Masked, has_ejs
 from .._lang.macros import DELETED, MISSING, Expander, Taint, Variables
 from .._lore import BookSet, ScanEntry
 from .._script import ScriptFailure, ScriptSession
-from .._state import Node, display, state_node
+from .._state import Node, StoryData, display, state_node
 from .._state.builder import json_copy
 from .._state.scripted import narrowed
 from .._story import Record, Viewpoint
@@ -35,6 +35,8 @@ class ScriptHost(Protocol):
 
     @property
     def cards(self) -> Expander: ...
+
+    def data_for(self, card: str) -> StoryData: ...
 
 
 class InjectedPrompt(NamedTuple):
@@ -293,7 +295,7 @@ class JavaScript:
 
     @cached_property
     def _root(self) -> Node:
-        return state_node(self._view.snapshot.data, self._view.viewer.sees_json)
+        return state_node(self._host.data_for(self._inputs.card), self._view.viewer.sees_json)
 
     def _state(self) -> Mapping[str, object]:
         self._log.resolve("state")

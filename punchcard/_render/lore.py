@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from random import Random
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from .._access import NO_SECRETS, Access, Secrets, Viewer, secrets_in
 from .._assets.lorebook.model import POSITIONS
@@ -42,6 +42,8 @@ _WHOLE_STATE = re.compile(r"\{\{(?:format|get)_message_variable::stat_data\}\}",
 _LIKENESS = 0.7
 
 Position = tuple[str, ...]
+
+T = TypeVar("T")
 
 
 class _Host:
@@ -105,15 +107,18 @@ class _Host:
     def field(self, name: str) -> tuple[str, Secrets]:
         return self._texts.taint.trace(partial(self._texts.field, name))
 
-    def expand(self, text: str, secrets: Secrets) -> tuple[str, Secrets]:
+    def expand(self, text: str, item: ScanEntry) -> tuple[str, Secrets]:
         if not has_macros(text):
-            return text, secrets
-        return self._texts.taint.trace(partial(self._texts.cards.expand, text), secrets)
+            return text, item.secrets
+        return self._within(item, partial(self._texts.cards.expand, text))
 
     def prepare_script(self, item: ScanEntry) -> Callable[[], tuple[str, Secrets]]:
-        trace = self._texts.taint.trace
-        run, _ = trace(partial(self._texts.javascript.prepare_entry, item), item.secrets)
-        return partial(trace, run, item.secrets)
+        run, _ = self._within(item, partial(self._texts.javascript.prepare_entry, item))
+        return partial(self._within, item, run)
+
+    def _within(self, item: ScanEntry, run: Callable[[], T]) -> tuple[T, Secrets]:
+        with self._texts.written_by(self._inputs.card if item.owner.is_cards else None):
+            return self._texts.taint.trace(run, item.secrets)
 
     def activated(self) -> list[tuple[ScanEntry, bool, Secrets]]:
         asked, self._texts.javascript.activated = self._texts.javascript.activated, []

@@ -1,7 +1,9 @@
 """The card's and the preset's texts, with their macros and EJS run for one pass."""
 
+import re
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -13,13 +15,15 @@ from .._base.meter import Meter
 from .._lang.js import has_ejs, tags_in
 from .._lang.macros import DELETED, MISSING, SPACE, Expander, MacroMessage, Taint, Variables, has_macros
 from .._lore import BookSet
-from .._state import Node, display, entity_node, parse_path, patched_note, prompt_value, state_node
+from .._state import Node, StoryData, display, entity_node, parse_path, patched_note, prompt_value, state_node
+from .._state.patches import as_scripts_read
 from .._story import Viewpoint
 from ..errors import StateError
 from .inputs import Inputs, Log
 from .javascript import InjectedPrompt, JavaScript
 
 _FIELD_PATHS = {"depth_prompt": "extensions.depth_prompt.prompt"}
+_CHARACTER = re.compile(r"character(?![^.\[])")
 
 
 class Texts:
@@ -47,6 +51,7 @@ class Texts:
         self.mode = inputs.mode
         self.budget = inputs.budget
         self._entities: dict[str, Node] = {}
+        self._author: str | None = None
         self.taint = taint = Taint()
         self._expanded: dict[tuple[str, str], tuple[str, Secrets]] = {}
         stored: Any = view.snapshot.variables
@@ -131,7 +136,7 @@ class Texts:
         if key not in self._expanded:
             # A field that reads itself finds nothing.
             self._expanded[key] = "", NO_SECRETS
-            with self._inputs.allowance.metered():
+            with self._inputs.allowance.metered(), self.written_by(card if path.startswith(".") else None):
                 self._expanded[key] = self.taint.trace(partial(self._expand_for, card, path, text))
         return self.taint.use(self._expanded[key])
 
@@ -192,7 +197,10 @@ class Texts:
         return self._inputs.now
 
     def state(self, dotted: str, *, pairs: bool = False) -> object:
-        root = state_node(self._view.snapshot.data, self._reads)
+        data = self._view.snapshot.data
+        if self._author and _CHARACTER.match(dotted):
+            data = self.data_for(self._author)
+        root = state_node(data, self._reads)
         if pairs:
             try:
                 value = prompt_value(root, parse_path(dotted), self._reads)
@@ -204,6 +212,19 @@ class Texts:
             return MISSING
         self._log.resolve(f"state.{dotted}".rstrip("."))
         return value
+
+    def data_for(self, card: str) -> StoryData:
+        setup = self._view.setup
+        return as_scripts_read(self._view.snapshot.data, card, setup.scope(setup.first))
+
+    @contextmanager
+    def written_by(self, card: str | None) -> Iterator[None]:
+        """Inside the block, macros read the state's ``character`` as this card's node."""
+        outer, self._author = self._author, card
+        try:
+            yield
+        finally:
+            self._author = outer
 
     def unknown(self, name: str) -> None:
         self._log.unknown_macros[name] = None

@@ -24,6 +24,7 @@ from .builder import (
     restricted,
 )
 from .changes import WriteSet
+from .moves import following
 from .nodes import Merged, size_of
 from .tree import META, Dialect, Scope, is_object, merge, pointer
 
@@ -148,6 +149,7 @@ def _declared_by(card: str, content: str, scope: Scope, repairs: list[str]) -> d
     source = _parse(content, replace(scope, speaker=card), repairs)
     if card != scope.first and "character" in source and isinstance(source.get("cast", {}), dict):
         source["cast"] = {**source.get("cast", {}), card: source.pop("character")}
+        return dict(following(source, {("character",): ("cast", card)}))
     return source
 
 

@@ -9,6 +9,7 @@ from ..errors import StateError
 from .builder import invalid, json_copy, restricted
 from .changes import WriteSet
 from .locate import not_a_container, refuse_reserved
+from .moves import Home, following
 from .nodes import Merged, Node, Plain, check_size, display, export, same_value, size_of
 from .projection import Patched, branch_at, project
 from .tree import (
@@ -218,11 +219,19 @@ def recast(data: StoryData, scope: Scope, cards: Sequence[str], *, new_note: boo
 
 
 def as_own(data: StoryData, card: str, scope: Scope) -> StoryData:
-    """For reading only: the node of a card that is not the first also stands at ``character``."""
+    """For reading only: a later card's node stands at ``character`` too, and the first's in ``cast``."""
     tree = {key: node for key, node in data.tree.items() if key != "character"}
     if is_object(cast := tree.get("cast", {})) and card in cast:
         tree["character"] = _out_of(cast, card, scope)
+        if "character" in data.tree:
+            tree["cast"] = {**cast, scope.first: data.tree["character"]}
     return StoryData(tree, data.patches)
+
+
+def as_scripts_read(data: StoryData, card: str, scope: Scope) -> StoryData:
+    """As ``as_own``, but a card with no node keeps the story's ``character``, which may be a book's."""
+    has_node = card != scope.first and is_object(cast := data.tree.get("cast", {})) and card in cast
+    return as_own(data, card, scope) if has_node else data
 
 
 def _exchange_nodes(writes: WriteSet, scope: Scope, old: str, new: str) -> None:
@@ -239,11 +248,18 @@ def _exchange_nodes(writes: WriteSet, scope: Scope, old: str, new: str) -> None:
         if "cast" not in before:
             writes.tree.write("add", ("cast",), {})
         writes.tree.write("add", ("cast", old), before["character"])
+    moved = [key for key in ("character", "cast") if before.get(key) is not writes.tree.document.get(key)]
+    for key, node in following(writes.tree.document, _moves(old, new)).items():
+        if key not in RESERVED and node != writes.tree.document[key]:
+            writes.tree.write("add", (key,), node)
     was, now = Merged(before), Merged(writes.tree.document)
     writes.grow(size_of(now) - size_of(was))
-    for key in ("character", "cast"):
-        if before.get(key) is not writes.tree.document.get(key):
-            writes.record((key,), was.child(key), now.child(key))
+    for key in moved:
+        writes.record((key,), was.child(key), now.child(key))
+
+
+def _moves(old: str, new: str) -> dict[Home, Home]:
+    return {("character",): ("cast", old), ("cast", new): ("character",)}
 
 
 def _out_of(cast: dict[str, Any], name: str, scope: Scope) -> Any:
@@ -255,7 +271,7 @@ def _out_of(cast: dict[str, Any], name: str, scope: Scope) -> Any:
 
 def _exchange_patches(writes: WriteSet, old: str, new: str) -> None:
     patches = writes.patches.document
-    moves = {("character",): ("cast", old), ("cast", new): ("character",)}
+    moves = _moves(old, new)
     for source in moves:
         writes.withdraw(source)
     for source, target in moves.items():

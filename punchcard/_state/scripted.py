@@ -17,6 +17,7 @@ from .builder import WriteOrigin, invalid, is_number, json_copy
 from .editor import Editor
 from .locate import refuse_reserved
 from .nodes import Merged, Plain, display, same_value
+from .patches import as_scripts_read
 from .projection import state_node
 from .tree import ABSENT, Change, Outcome, Rejection, Scope, StoryData, parse_pointer, pointer
 from .updates import Command, commands_of, run_call, run_command, run_element
@@ -52,7 +53,7 @@ class CardScripts(Protocol):
 def apply_script_writes(data: StoryData, writes: Sequence[Mapping[str, Any]], scope: Scope) -> Outcome:
     """Each has a ``path`` and, unless it deletes, a ``value``."""
     run = _Run(data, scope)
-    before = after = run.state()
+    before = after = run.state(as_scripts_read(data, scope.char, scope).tree)
     try:
         for write in writes:
             check_write_time()
