@@ -290,6 +290,11 @@ class Runtime:
         return self._engine.limits
 
     @property
+    def runs_scripts(self) -> bool:
+        """Whether cards' JavaScript is run: the extra is installed, and scripts are not turned off."""
+        return not self._engine.scripts.obstacle
+
+    @property
     def admin(self) -> "Admin":
         return Admin(self._engine)
 

@@ -31,8 +31,8 @@ ASSETS = (*TEMPLATES, *DOCUMENTS, ".png", ".charx", ".byaf", ".lorebook")
 _SNIFFED_BYTES = 1 << 20
 
 _STORY_KEY = re.compile(r'"(punchcard_save|chat_metadata|mes)"\s*:|\A\s*\{\s*"user_name"')
-# An old group's file has its members, and then its chat's metadata.
-_GROUP_KEY = re.compile(r'"members"\s*:')
+# Old groups, settings and Quick Reply sets hold such keys too, but one of these comes first.
+_OTHER_KEY = re.compile(r'"(?:members|power_user|extension_settings|quickReplySlots|qrList)"\s*:')
 _PRESET_KEYS = frozenset({"extends", "template", "templates", "options", "budget", "triage", "tests"})
 _CARD_KEY = re.compile(r"first_?mes|personality|scenario|char_?name|ch_name|character_book", re.IGNORECASE)
 _PRESET_KEY = re.compile(r"^(?:extends|template|source|options) *:", re.MULTILINE)
@@ -55,7 +55,7 @@ class AssetFile:
         with suppress(AssetError):
             head = decode_text(opening, "")[0]
         # A story may be too large to parse just to learn what it is.
-        if (key := _STORY_KEY.search(head)) and not _GROUP_KEY.search(head, 0, key.start()):
+        if (key := _STORY_KEY.search(head)) and not _OTHER_KEY.search(head, 0, key.start()):
             return "save" if key[1] == "punchcard_save" else "chat"
         try:
             kind = kind_of_data(card_document(self._source, self._limits).data)

@@ -41,8 +41,8 @@ class Server(ExitStack):
         self._arguments = arguments
         self.url = self.enter_context(serve_command(*arguments)).url
 
-    def start(self):
-        self.enter_context(serve_command(*self._arguments, "--port", self.url.rpartition(":")[2]))
+    def start(self, *more):
+        self.enter_context(serve_command(*self._arguments, *more, "--port", self.url.rpartition(":")[2]))
 
 
 def long_chat(count, swiped=()):
@@ -149,9 +149,13 @@ class Workbench:
         return self.page.locator(f'#stories [data-id="{story}"]')
 
     def pick(self, files):
-        """Each value is a file's bytes, its text, or what its JSON holds."""
+        """Each value is a file's bytes, its text, or what its JSON holds. A key may start with a folder."""
         chosen = [
-            {"name": name, "mimeType": "application/octet-stream", "buffer": _bytes(content)}
+            {
+                "name": name.rpartition("/")[2],
+                "mimeType": "application/octet-stream",
+                "buffer": _bytes(content),
+            }
             for name, content in files.items()
         ]
         with self.page.expect_file_chooser() as chooser:

@@ -26,12 +26,17 @@ def model(upstream):
 
 
 @pytest.fixture(scope="package")
-def server(upstream, tmp_path_factory):
+def library(tmp_path_factory):
     folder = tmp_path_factory.mktemp("library")
     for name, text in FOLDER.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
-    with Server("--path", folder, "--upstream", upstream.url, "--upstream-model", "stand-in") as started:
+    return folder
+
+
+@pytest.fixture(scope="package")
+def server(upstream, library):
+    with Server("--path", library, "--upstream", upstream.url, "--upstream-model", "stand-in") as started:
         yield started
 
 

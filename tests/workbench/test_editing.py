@@ -126,3 +126,21 @@ def test_a_render_error_is_told_truly_and_the_edits_outlive_a_reload(bench):
     bench.source.press("Control+End")
     bench.source.press("#")
     expect(bench.source).to_have_value(edited + "#")
+
+
+def test_a_story_with_no_prompt_does_not_show_anothers(bench):
+    bench.pick({"big.json": {"name": "Big", "description": "word " * 9000}})
+    expect(bench.problem).to_contain_text("the budget is 8,192")
+    expect(bench.page.locator("#unrendered")).to_be_visible()
+    expect(bench.prompt).to_be_hidden()
+    bench.page.get_by_label("Budget").fill("12000")
+    expect(bench.prompt.get_by_text("You run a game for Kai, playing Big")).to_be_visible()
+
+
+def test_a_file_that_was_edited_on_disk_is_read_on_return_to_the_page(bench, library):
+    (library / "presets/disk.yaml").write_text("source: Before.")
+    bench.reload()
+    bench.choose("Preset in use", "disk.yaml")
+    (library / "presets/disk.yaml").write_text("source: Afterwards.")
+    bench.page.evaluate("dispatchEvent(new Event('focus'))")
+    expect(bench.source).to_have_value("source: Afterwards.")

@@ -1,11 +1,13 @@
 """The page with other people's real files, a long chat, PostgreSQL and the embedding model."""
 
 import json
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.memory.stories import need
+from tests.real import test_sillytavern
 from tests.workbench.browser import RYE, Server, long_chat
 
 PANELS = ("Sections", "As sent", "Lore", "State", "Memory", "Cards", "Messages")
@@ -35,6 +37,33 @@ def test_sillytaverns_exports_of_each_kind_open_together_and_play(bench, shared,
     expect(bench.selected).to_contain_text("Reply 1.")
     assert json.loads(files["preset_st_default.json"])["prompts"][0]["content"][:5] in model.prompt
     assert "Eldoria is" in model.prompt
+
+
+@test_sillytavern.pytestmark
+def test_sillytaverns_own_templates_work_together_and_its_other_files_are_refused_by_name(bench, runtime):
+    folder = Path(test_sillytavern.INSTALL, "node_modules/sillytavern/default/content")
+    used = ["instruct/ChatML", "context/ChatML", "sysprompt/Actor", "reasoning/DeepSeek"]
+    presets = [folder / f"presets/{name}.json" for name in used]
+    refused = {
+        "themes/Azure.json": "a SillyTavern theme",
+        "settings.json": "a SillyTavern settings file",
+        "presets/textgen/Neutral.json": "a file of sampler settings",
+        "presets/quick-replies/Default.json": "a Quick Reply set",
+    }
+    story = bench.story
+    bench.pick({path.as_posix(): path.read_bytes() for path in (*presets, *map(folder.joinpath, refused))})
+    errors = [f"{Path(name).name}: is {kind}: " for name, kind in refused.items()]
+    expect(bench.notices.locator(".bad")).to_contain_text(errors)
+    assert bench.story == story
+    bench.dismiss()
+    look_through(bench)
+
+    bench.tab("As sent")
+    bench.page.get_by_text("The request as JSON").click()
+    expect(bench.page.locator("#sent-json")).to_contain_text("<|im_start|>")
+    save = bench.page.request.get(f"{bench.url}/v1/sessions/{story}/save").body()
+    wanted = runtime.import_save(save).render(preset=presets).to_text()
+    assert json.loads(bench.page.locator("#sent-json").text_content()) == wanted
 
 
 @pytest.mark.parametrize("name", ["chat_st_zh_swipes.jsonl", "chat_tavern_group.jsonl"])

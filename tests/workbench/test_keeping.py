@@ -134,10 +134,43 @@ def test_a_double_click_is_one_act_and_a_retry_is_stored_once(bench):
     ]
 
 
+def test_an_undo_that_got_no_answer_can_be_tried_again(bench):
+    bench.pick({"rye.json": RYE})
+    bench.page.route("**/cast?*", lambda route: route.abort(), times=1)
+    bench.notices.get_by_role("button", name="Undo").click()
+    expect(bench.notices).to_contain_text("did not answer")
+    bench.undo("rye.json")
+    expect(bench.prompt).not_to_contain_text("Rye is dear")
+
+
+def test_a_story_that_a_new_server_refuses_is_kept_and_a_store_takes_it_over(open_bench, tmp_path):
+    with Server() as server:
+        bench = open_bench(server)
+        story = bench.story
+        bench.say("Before there was a store.")
+        bench.page.route("**/save?*", lambda route: route.fulfill(status=413, json={"detail": "too large"}))
+        server.close()
+        server.start("--store", tmp_path / "stories.db")
+        bench.source.fill(TEMPLATE)
+        expect(bench.notices).to_contain_text("no longer exists on the server")
+        with bench.page.expect_download() as started:
+            bench.notices.get_by_role("button", name="Download").click()
+        assert "Before there was a store." in started.value.path().read_text()
+
+        bench.page.unroute("**/save?*")
+        bench.visit(f"/?session={story}")
+        expect(bench.notices).to_contain_text("Moved 1 story")
+        assert bench.texts(story)[-1] == "Before there was a store."
+        bench.reload()
+        expect(bench.notices).to_be_empty()
+
+
 def test_an_open_page_recovers_its_stories_from_a_restart_with_no_store(open_bench):
     with Server() as server:
         bench = open_bench(server)
         expect(bench.page.locator("#play")).to_be_disabled()
+        bench.page.locator("#play").click(force=True)
+        expect(bench.notices).to_contain_text("start the server with --upstream")
         first = bench.story
         bench.say("Before the restart.")
         bench.pick({"ann.json": ANN})

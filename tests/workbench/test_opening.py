@@ -22,10 +22,9 @@ def test_a_file_of_another_kind_is_used_as_that_or_refused_by_name(bench):
             "Tags.json": {"name": "Tags", "input_sequence": "<you>", "output_sequence": "<me>"},
         }
     )
-    expect(bench.notices).to_contain_text("theme.json: is a SillyTavern theme")
+    expect(bench.notices).to_contain_text("theme.json: is a SillyTavern theme: it has no part")
     expect(bench.notices).to_contain_text("package.json: is a package.json")
     sent = bench.tab("As sent")
-    bench.choose("Format", "preset")
     expect(sent).to_contain_text("<you>")
     assert bench.story == story
     expect(bench.cast).to_contain_text("card Maren")

@@ -111,8 +111,10 @@ def test_a_card_shows_what_it_uses_and_each_script_beside_its_output(bench):
     }
     card = {**ANN, "personality": "<%= 'Ki' + 'nd' %>.", "extensions": {"tavern_helper": helper}}
     bench.pick({"ann.json": {**card, "character_book": {"entries": entries}}})
+    expect(bench.notices).not_to_contain_text("pip install")
     bench.dismiss()
     cards = bench.tab("Cards")
+    expect(cards.get_by_role("listitem").filter(has_text="EJS").locator(".badge")).to_have_text("runs")
     expect(cards.locator(".read").first).to_contain_text("description")
     expect(cards).to_contain_text("is not run: 'Sparkles'")
     scripts = cards.locator(".script")

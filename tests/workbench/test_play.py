@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 
 from playwright.sync_api import expect
@@ -62,3 +63,14 @@ def test_a_reply_that_fails_or_is_stopped_changes_nothing(bench, model):
     expect(bench.page.locator("#live")).to_contain_text("not stored")
     never.set()
     assert bench.call(f"sessions/{bench.story}") == before
+
+
+def test_no_card_replies_from_the_players_prompt_and_the_button_names_the_mode(bench, model):
+    bench.choose("Actor", "Kai")
+    expect(bench.prompt).to_contain_text("brass whistle")
+    bench.press("Play")
+    expect(bench.selected).to_contain_text("Reply 1.")
+    assert "brass whistle" not in model.prompt
+    bench.choose("Mode", "impersonate")
+    bench.press("Impersonate")
+    expect(bench.selected).to_have_text(re.compile(r"Kai.*Reply 2\."))

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import punchcard
+from tests.real import test_sillytavern
 from tests.server.serving import serving
 
 RPG = {"preset": "rpg.yaml"}
@@ -141,3 +142,19 @@ def test_only_the_pages_own_files_are_served_and_all_under_the_policy(client):
         assert "default-src 'none'" in answer.headers["content-security-policy"]
         assert not re.search(r"unsafe|https?:|\*", answer.headers["content-security-policy"])
     assert client.get("/static/..%2Fpage.py").status_code == 404
+
+
+@test_sillytavern.pytestmark
+@pytest.mark.parametrize("kind", ["presets/instruct", "presets/context", "themes"])
+def test_each_of_sillytaverns_own_templates_gives_a_prompt_and_each_theme_is_refused(client, example, kind):
+    paths = list(Path(test_sillytavern.INSTALL, "node_modules/sillytavern/default/content", kind).iterdir())
+    assert paths
+    for path in paths:
+        opened = drop(client, example, path.read_bytes(), path.name)
+        assert opened["story"] is None
+        if kind == "themes":
+            assert opened["error"].startswith(f"{path.name}: is a SillyTavern theme")
+            continue
+        draft = {"preset": next(iter(opened["files"])), "files": opened["files"]}
+        preview = at_head(client, example, "preview", draft).json()
+        assert preview["prompt"] and preview["has_layout"] == kind.endswith("instruct"), (path, preview)

@@ -115,6 +115,6 @@ def test_an_address_opens_a_session_of_the_store(bench):
     assert "Is it for sale?" in bench.page.request.get(turns).text()
 
     bench.visit("/?session=gone")
-    expect(bench.notices).to_contain_text("no session with the id 'gone'")
+    expect(bench.notices).to_contain_text("This server has no story “gone”")
     # It opens the story that was played last.
     expect(bench.prompt).to_contain_text("Is it for sale?")

@@ -21,12 +21,15 @@ class Feature(NamedTuple):
     runs: bool
 
 
-def features_of(extensions: Mapping[str, Any], book: Lorebook | None, texts: Sequence[str]) -> list[Feature]:
-    found = [*_state(extensions, book, texts), *_helper(helper_scripts(extensions)), *_regex(extensions)]
+def features_of(
+    extensions: Mapping[str, Any], book: Lorebook | None, texts: Sequence[str], runs_scripts: bool
+) -> list[Feature]:
+    helper = _helper(helper_scripts(extensions), runs_scripts)
+    found = [*_state(extensions, book, texts), *helper, *_regex(extensions)]
     contents = [*texts, *(entry.content for entry in (book.entries if book else ()))]
     if count := sum("%>" in text.partition("<%")[2] for text in contents):
-        text = f"EJS (<% … %>) in {_some(count, 'text')} runs only {_EXTRA}, and is otherwise left out"
-        found.append(Feature(text, False))
+        unless = "" if runs_scripts else f" only {_EXTRA}, and is otherwise left out"
+        found.append(Feature(f"EJS (<% … %>) in {_some(count, 'text')} runs{unless}", runs_scripts))
     risu = extensions.get("risuai")
     for key in ("customScripts", "triggerscript"):
         if isinstance(risu, Mapping) and risu.get(key):
@@ -42,8 +45,8 @@ def _state(extensions: Mapping[str, Any], book: Lorebook | None, texts: Sequence
         yield Feature(f"it is an MVU card with {start}: the updates in replies run, with {rules}", True)
 
 
-def _helper(scripts: list[HelperScript]) -> Iterator[Feature]:
-    field = "extensions.tavern_helper"
+def _helper(scripts: list[HelperScript], runs: bool) -> Iterator[Feature]:
+    field, unless = "extensions.tavern_helper", "" if runs else f" only {_EXTRA}"
     idle = []
     for script in scripts:
         about = f"{field}: the script {script.name!r}"
@@ -53,11 +56,9 @@ def _helper(scripts: list[HelperScript]) -> Iterator[Feature]:
                 f"{text}, so its defaults and checks apply only if the host supplies the file", False
             )
         elif script.registers_schema:
-            yield Feature(f"{about} has MVU's zod schema, whose defaults and checks run only {_EXTRA}", False)
+            yield Feature(f"{about} has MVU's zod schema, whose defaults and checks run{unless}", runs)
         elif _HOOK.search(script.content):
-            yield Feature(
-                f"{about} has hooks on MVU's updates or on the prompt, which run only {_EXTRA}", False
-            )
+            yield Feature(f"{about} has hooks on MVU's updates or on the prompt, which run{unless}", runs)
         elif script.urls or not (script.uses_mvu and _ONLY_IMPORTS.fullmatch(script.content)):
             idle.append(script.name)
     if idle:

@@ -96,10 +96,10 @@ def card_dialect(card: Card) -> Dialect:
     return dialect_of(card.extensions, card.lorebook, prompt_texts(card))
 
 
-def card_features(card: Card) -> list[Feature]:
-    """What it uses beyond text and macros, and which of that always runs."""
+def card_features(card: Card, *, scripts: bool = False) -> list[Feature]:
+    """What it uses beyond text and macros, and which of that runs: always, or where ``scripts`` do."""
     check_type(card, Card, "card", "a Card, as load_card gives")
-    return features_of(card.extensions, card.lorebook, prompt_texts(card))
+    return features_of(card.extensions, card.lorebook, prompt_texts(card), scripts)
 
 
 def read_card(source: Path | bytes | Mapping[str, Any], limits: Limits) -> Card:

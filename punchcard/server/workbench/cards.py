@@ -48,18 +48,18 @@ class CardsPanel:
     scripts: list[Script]
 
 
-def cards_panel(session: Session, prompt: Prompt, preset: Preset) -> CardsPanel:
+def cards_panel(session: Session, prompt: Prompt, preset: Preset, runs_scripts: bool) -> CardsPanel:
     setup, trace = session.configuration(at=prompt.trace.turn), prompt.trace
     playing = next((card for card in setup.cards if card.name == trace.actor), setup.cards[0])
     sources = dict(reversed(list(_sources(setup, trace.actor, preset)))) if trace.scripts else {}
     return CardsPanel(
-        [_use(session, card, trace.resolved, card is playing) for card in setup.cards],
+        [_use(session, card, trace.resolved, card is playing, runs_scripts) for card in setup.cards],
         [Script(sources.get(run.source, ""), run) for run in trace.scripts],
     )
 
 
-def _use(session: Session, card: Card, resolved: list[str], is_playing: bool) -> CardUse:
-    root, features = "character" if is_playing else f"characters.{card.name}", card_features(card)
+def _use(session: Session, card: Card, resolved: list[str], is_playing: bool, runs_scripts: bool) -> CardUse:
+    root = "character" if is_playing else f"characters.{card.name}"
     return CardUse(
         name=card.name,
         creator=card.creator,
@@ -71,9 +71,15 @@ def _use(session: Session, card: Card, resolved: list[str], is_playing: bool) ->
         ],
         greetings=bool(card.first_mes) + len(card.alternate_greetings),
         entries=len(card.lorebook.entries) if card.lorebook else 0,
-        features=[feature._asdict() for feature in features],
-        repairs=[each for each in card.warnings if all(each != feature.text for feature in features)],
+        features=[feature._asdict() for feature in card_features(card, scripts=runs_scripts)],
+        repairs=repairs_of(card),
     )
+
+
+def repairs_of(card: Card) -> list[str]:
+    """Its warnings, without those of what it uses, which are written as if no script ran."""
+    features = {feature.text for feature in card_features(card)}
+    return [each for each in card.warnings if each not in features]
 
 
 def _sources(setup: Configuration, actor: str, preset: Preset) -> Iterator[tuple[str, str]]:

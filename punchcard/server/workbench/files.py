@@ -1,5 +1,6 @@
 """Takes in files that were opened together. A bad one is refused by name, and the rest are used."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,10 +12,11 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import Base64Bytes, Field
 
-from ... import AssetFile, Card, Lorebook, PresetDraft, Session
+from ... import AssetFile, Card, Lorebook, PresetDraft, Session, card_features
 from ...errors import AssetError, PunchcardError, StoreError
 from ..calls import Body, Caller, Reads, SessionId
 from ..wire import Json
+from .cards import repairs_of
 from .cast import Cast, has_name
 from .drafts import is_preset
 from .stories import StoryInfo, describe, name, new_id, start
@@ -23,6 +25,8 @@ router = APIRouter()
 
 _NOT_IN_A_NAME = re.compile(r'[/\\:*?"<>|\x00-\x1f\ud800-\udfff]+')
 _MOST_MISSING = 10
+# Instruct, context, system prompt and reasoning.
+_TEMPLATE_KINDS = 4
 
 
 class Upload(Body):
@@ -65,6 +69,7 @@ def open_files(caller: Reads, id: SessionId, body: Uploads) -> Json:
     opening = _Opening(caller, caller.runtime.session(id), body)
     for upload in body.files:
         opening.read(upload)
+    opening.combine()
     opening.use()
     return Json(opening.result)
 
@@ -76,6 +81,7 @@ class _Opening:
         self._opened = dict(asked.opened)
         self._cards: dict[str, Card] = {}
         self._books: dict[str, Lorebook] = {}
+        self._parts: list[Outcome] = []
         self._chats: list[tuple[Outcome, bytes, list[str]]] = []
 
     def read(self, upload: Upload) -> None:
@@ -92,6 +98,9 @@ class _Opening:
                 case "preset":
                     outcome.files = self._preset(file, _stem(upload.name))
                     outcome.warnings = list(dict.fromkeys(file.warnings))
+                    # Of the files that are converted, only a Chat Completion preset brings a template.
+                    if len(outcome.files) == 1 and file.text() not in outcome.files.values():
+                        self._parts.append(outcome)
                 case "template":
                     suffix = PurePosixPath(upload.name).suffix
                     suffix = suffix if suffix in (".jinja", ".jinja2") else ".j2"
@@ -101,7 +110,18 @@ class _Opening:
                     named = book.model_copy(update={"name": book.name or _stem(upload.name)})
                     _keep(self._books, named, outcome)
                 case _:
-                    _keep(self._cards, assets.load("card", raw), outcome)
+                    _keep(self._cards, card := assets.load("card", raw), outcome)
+                    features = card_features(card, scripts=self._caller.runtime.runs_scripts)
+                    outcome.warnings = [*repairs_of(card), *(each.text for each in features if not each.runs)]
+
+    def combine(self) -> None:
+        """SillyTavern uses one Text Completion template of each kind at once, so one preset joins them."""
+        if not 1 < len(self._parts) <= _TEMPLATE_KINDS:
+            return
+        names, last = [next(iter(each.files)) for each in self._parts], self._parts[-1]
+        text = "extends:\n" + "".join(f"  - {json.dumps(each, ensure_ascii=False)}\n" for each in names)
+        whole = self._preset(AssetFile(text.encode()), f"{PurePosixPath(names[0]).stem} combined")
+        last.files = whole | last.files
 
     def use(self) -> None:
         """Chats and new cards start stories. Books, and new versions of its cards, join the open one."""
@@ -188,7 +208,8 @@ def _blaming(*outcomes: Outcome) -> Iterator[None]:
     except PunchcardError as error:
         cause = AssetError(error.cause, field=error.field) if isinstance(error, AssetError) else error
         for outcome in outcomes:
-            outcome.error = f"{outcome.name}: {cause}"
+            # It was only tried as one.
+            outcome.error = f"{outcome.name}: {cause}".replace(", not a character card", "")
 
 
 def _keep(assets: dict[str, Any], asset: Card | Lorebook, outcome: Outcome) -> None:

@@ -55,6 +55,7 @@ class Preview:
     files: dict[str, str] = field(default_factory=dict)
     template: str | None = None
     budget: int | None = None
+    has_layout: bool | None = None
     switches: list[Switch] | None = None
     prompt: ShownPrompt | None = None
     fault: object = None
@@ -66,8 +67,9 @@ def preview_draft(caller: Reads, id: SessionId, body: Inspection) -> Json:
     with body.draft.open(caller.runtime) as folder:
         try:
             preset = folder.read()
-            preview = Preview(template=preset.template, budget=preset.budget, switches=_switches(preset))
-            preview.prompt = _shown(session, body.render(session, preset), preset, folder, body)
+            preview = Preview({}, preset.template, preset.budget, bool(preset.layout), _switches(preset))
+            prompt = body.render(session, preset)
+            preview.prompt = _shown(session, prompt, preset, folder, body, caller.runtime.runs_scripts)
         except StoreError:
             raise
         except PunchcardError as error:
@@ -76,7 +78,12 @@ def preview_draft(caller: Reads, id: SessionId, body: Inspection) -> Json:
 
 
 def _shown(
-    session: Session, prompt: Prompt, preset: Preset, folder: PresetDraft, asked: Inspection
+    session: Session,
+    prompt: Prompt,
+    preset: Preset,
+    folder: PresetDraft,
+    asked: Inspection,
+    runs_scripts: bool,
 ) -> ShownPrompt:
     trace = prompt.trace
     lines = zip(prompt.messages, trace.labels, trace.message_tokens, strict=True)
@@ -89,7 +96,7 @@ def _shown(
         tokens=prompt.tokens,
         budget=trace.budget,
         warnings=[*preset.warnings, *trace.warnings],
-        panel=_panel(session, prompt, preset, asked),
+        panel=_panel(session, prompt, preset, asked, runs_scripts),
     )
 
 
@@ -103,7 +110,7 @@ def _placed(section: Section, folder: PresetDraft) -> Section:
     return replace(section, file=file, line=line or 0)
 
 
-def _panel(session: Session, prompt: Prompt, preset: Preset, asked: Inspection) -> object:
+def _panel(session: Session, prompt: Prompt, preset: Preset, asked: Inspection, runs_scripts: bool) -> object:
     match asked.panel:
         case "lore":
             return lore_panel(session, prompt, asked.lore)
@@ -112,7 +119,7 @@ def _panel(session: Session, prompt: Prompt, preset: Preset, asked: Inspection) 
         case "memory":
             return memory_panel(session, prompt)
         case "cards":
-            return cards_panel(session, prompt, preset)
+            return cards_panel(session, prompt, preset, runs_scripts)
     return None
 
 

@@ -10,10 +10,12 @@ import { busy, inTurn } from "./tasks.js";
 import { revealOutcome } from "./turn.js";
 import { catchUp, look, onView, rowAt, show, snapshot, view } from "./view.js";
 
+const BROKE_OFF = "The server broke off in the middle of the reply. Play again when it is back.";
 const MOVED_ON = "The story has moved on, so nothing was added. Its new turns are shown now.";
 
 // `unanswered` is a request that may have been stored. It is sent again as it was, and so stored once.
 const unsent = recall("message", { text: "", unanswered: null }, "sessionStorage");
+const VERBS = { normal: "Play", continue: "Continue", impersonate: "Impersonate" };
 let playing = null;
 
 const speaker = () => JSON.parse($("speaker").value);
@@ -81,7 +83,7 @@ async function swipe() {
 
 function drawPlaying(controller) {
   playing = controller;
-  $("play").textContent = playing ? "Stop" : "Play";
+  $("play").textContent = playing ? "Stop" : VERBS[view.mode];
   for (const id of ["add", "swipe"]) $(id).setAttribute("aria-disabled", Boolean(playing));
 }
 
@@ -89,9 +91,12 @@ async function play() {
   if (playing) return;
   if ($("message").value) await add();
   else if (await catchUp()) throw new Refusal(MOVED_ON, 409);
+  // A card would answer from the player's prompt, which has the player's secrets.
+  if (view.mode !== "impersonate" && view.actor === view.story.user) look({ actor: view.story.cards[0] });
   const { story, ...place } = await snapshot();
   drawPlaying(new AbortController());
-  $("live-speaker").textContent = `${$("actor").selectedOptions[0].textContent} is writing…`;
+  const writer = { normal: $("actor").selectedOptions[0].textContent, impersonate: story.user }[place.mode];
+  $("live-speaker").textContent = writer ? `${writer} is writing…` : "The message goes on…";
   $("live-text").replaceChildren();
   $("live").hidden = false;
   // Outside the line of tasks, so that the page can be used meanwhile.
@@ -109,9 +114,9 @@ async function stream(id, place) {
       $("live-text").append(data.text);
       $("live-text").scrollTop = $("live-text").scrollHeight;
     }
-    throw new Error("The server broke off.");
+    throw new Error(BROKE_OFF);
   } catch (error) {
-    if (!playing.signal.aborted) report(error);
+    if (!playing.signal.aborted) report(error instanceof TypeError ? new Error(BROKE_OFF) : error);
     $("live-speaker").textContent = "Not finished, and not stored";
     $("live").hidden = !$("live-text").textContent;
   }
@@ -120,10 +125,12 @@ async function stream(id, place) {
 $("message").value = unsent.text;
 onView((changes) => {
   if (changes.story) drawSpeakers();
+  drawPlaying(playing);
   if (!playing && "depth" in changes) $("live").hidden = true;
 });
 onClick("swipe", () => inTurn(swipe));
 onClick("play", () => (playing ? playing.abort() : inTurn(play)));
+$("play").addEventListener("click", () => server.model || notify(`${$("play").title}.`));
 $("speaker").addEventListener("change", () => drawSpeakers());
 $("message").addEventListener("input", () => note({ text: $("message").value }));
 $("composer").addEventListener("submit", (event) => {

@@ -1,6 +1,7 @@
 // A server with no store forgets its stories when it stops, so the browser keeps a save of each.
 
 import { api } from "./api.js";
+import { counted, download } from "./dom.js";
 import { notify } from "./notices.js";
 
 const done = (request) =>
@@ -36,20 +37,35 @@ export const keepCopy = (id, run) =>
     await saves((store) => store.put({ id, run, save }));
   });
 
-export const dropCopy = (id) => alone(() => saves((store) => store.delete(id)));
-
-/** Gives the server the stories of its earlier runs. */
-export const restoreCopies = (run) =>
+/** A copy from another run is not this server's story to lose: it is one that could not be brought back. */
+export const dropCopy = (id, run) =>
   alone(async () => {
+    if ((await saves((store) => store.get(id)))?.run === run) await saves((store) => store.delete(id));
+  });
+
+/** Gives the server the stories of its earlier runs. One that has a store takes them over. */
+export const restoreCopies = ({ run, has_store: hasStore }) =>
+  alone(async () => {
+    let moved = 0;
     for (const copy of (await saves((store) => store.getAll())).filter((each) => each.run !== run)) {
       try {
         await api.restore(copy.id, copy.save);
       } catch (error) {
         if (!error.status) throw error;
-        // The copy stays as it is, also if a program has given its id to another story.
-        notify(`The story ${copy.id} could not be brought back: ${error.message}`, { isError: true });
+        offer(copy, error.message);
         continue;
       }
-      await saves((store) => store.put({ ...copy, run }));
+      await saves((store) => (hasStore ? store.delete(copy.id) : store.put({ ...copy, run })));
+      if (hasStore) moved++;
     }
+    if (moved) notify(`Moved ${counted(moved, "story", "stories")} from this browser into the server's store.`);
   });
+
+/** The copy stays as it is, also if a program has given its id to another story, until the author has it. */
+function offer({ id, run, save }, cause) {
+  const take = () => {
+    download(`${id}.save.json`, save);
+    notify(`The browser keeps ${id} too.`, { action: ["Delete", () => dropCopy(id, run)], stays: true });
+  };
+  notify(`The story ${id} could not be brought back: ${cause}`, { isError: true, action: ["Download", take] });
+}

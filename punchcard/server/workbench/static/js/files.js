@@ -3,7 +3,7 @@
 import { api } from "./api.js";
 import { undoing } from "./cast.js";
 import { $, number, onClick } from "./dom.js";
-import { changeUndoably, draft, setAside } from "./draft.js";
+import { changeUndoably, draft, isPreset, setAside } from "./draft.js";
 import { notify } from "./notices.js";
 import { usedTexts } from "./preset-pane.js";
 import { server, wrote } from "./server.js";
@@ -80,8 +80,9 @@ function addToDraft(outcomes) {
     ]);
     const [[first]] = entries;
     Object.assign(choices, kind === "preset" ? { preset: first } : { file: first });
-    if (kind === "preset" && /\(\d+\)\.\w+$/.test(first) && !/\(\d+\)\.\w+$/.test(given))
-      warnings.push(`Another file has the name of ${given}, so it is ${first} here.`);
+    const own = Object.keys(files).findLast(isPreset);
+    if (kind === "preset" && /\(\d+\)\.\w+$/.test(own) && !/\(\d+\)\.\w+$/.test(given))
+      warnings.push(`Another file has the name of ${given}, so it is ${own} here.`);
     for (const [name, text] of entries.filter(([name, text]) => draft.opened[name] !== text)) {
       const earlier = changed[name]?.opened ?? draft.edits[name];
       if (earlier !== undefined && earlier !== text)

@@ -9,7 +9,7 @@ import { drawLore, loreQuery, onLoreQuery } from "./lore.js";
 import { drawMemory } from "./memory.js";
 import { drawMessages } from "./messages.js";
 import { showPreview } from "./preset-pane.js";
-import { drawSent } from "./sent.js";
+import { drawSent, followLayout } from "./sent.js";
 import { drawState } from "./state.js";
 import { coalesced } from "./tasks.js";
 import { drawTokens } from "./tokens.js";
@@ -24,7 +24,7 @@ let good = null;
 let shown = {};
 
 function markStale(isStale) {
-  $("stale").hidden = !(isStale && good);
+  $("stale").hidden = !(isStale && good && $("unrendered").hidden);
   $("inspector").classList.toggle("stale", isStale);
 }
 
@@ -37,14 +37,18 @@ async function render() {
   const preview = await api.preview(story.id, { ...asked, draft });
   showPreview(preview, draft);
   showSettings(preview);
+  if (followLayout(draft.preset, preview.has_layout)) refresh();
   lintSoon();
   let { prompt } = preview;
   const isEdit = story === shown.story && wanted.place === shown.place && draft.preset === good?.preset;
   if (prompt) good = draft;
-  markStale(!prompt);
-  $("unrendered").hidden = Boolean(good);
-  if (!prompt && good && (story !== shown.story || wanted.asked !== shown.asked))
+  const isElsewhere = story.id !== shown.story?.id || wanted.asked !== shown.asked;
+  if (!prompt && good && (isElsewhere || story !== shown.story))
     ({ prompt } = await api.preview(story.id, { ...asked, draft: good }));
+  // The last prompt of another story, turn, actor or panel would pass for this one's.
+  $("unrendered").hidden = Boolean(prompt) || !isElsewhere;
+  markStale(!preview.prompt);
+  if (!prompt && isElsewhere) shown = {};
   if (!prompt) return;
   drawTokens(prompt);
   drawMessages(prompt, isEdit);
@@ -86,6 +90,8 @@ onView(() => {
 });
 onDraft((changes) => Object.keys(changes).some((key) => key !== "file") && refresh());
 onLoreQuery(refresh);
+// A file of the library may have been edited meanwhile.
+addEventListener("focus", refresh);
 $("format").addEventListener("change", refresh);
 $("actor").addEventListener("change", ({ target }) => look({ actor: target.value }));
 $("mode").addEventListener("change", ({ target }) => look({ mode: target.value }));

@@ -8,7 +8,7 @@ import "./scenario.js";
 import "./turn.js";
 import "./turn-list.js";
 import { api } from "./api.js";
-import { report } from "./notices.js";
+import { notify } from "./notices.js";
 import { drawPresets } from "./preset-pane.js";
 import { connect, keep, server } from "./server.js";
 import { openAny } from "./stories.js";
@@ -26,8 +26,8 @@ async function start() {
     else show(await api.story(id));
   } catch (error) {
     if (!error.isGone) throw error;
-    if (asked) report(error);
     await openAny();
+    if (asked) notify(`This server has no story “${asked}”, so “${view.story.title}” is open.`, { isError: true });
   }
   keep(view.story.id);
 }

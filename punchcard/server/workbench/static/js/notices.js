@@ -11,10 +11,16 @@ const notices = (selector) => [...$("notices").querySelectorAll(`.notice${select
 
 /** `action` is a label and a function. One that `stays` has no time limit. Returns its element. */
 export function notify(text, { warnings = [], action, isError = false, stays = false } = {}) {
-  const closing = (label, run) => button(label, () => (notice.remove(), tidy(), run?.()), "plain");
+  const close = async (run) => {
+    notice.remove();
+    tidy();
+    // The server did not answer, and this may be the only way to what an Undo holds.
+    if ((await run?.())?.status === 0) notify(text, { warnings, action, isError, stays: true });
+  };
+  const closing = (label, run) => button(label, () => close(run), "plain");
   const notice = h(
     `div.notice.${isError ? "bad" : action || warnings.length ? "kept" : ""}`,
-    { "data-text": action ? undefined : text },
+    { "data-text": action && !isError ? undefined : text },
     h("div.row", {}, h("p.wide", {}, text), action && closing(...action), closing("Close")),
     h(
       "ul.warnings",

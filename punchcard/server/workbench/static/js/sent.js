@@ -7,6 +7,16 @@ const CACHED_SHOWN = 14;
 
 let request = "";
 let hasBreak = false;
+let followed;
+
+/** A newly chosen preset's own layout shows in no other format. Says whether the format changed. */
+export function followLayout(preset, hasLayout) {
+  if (hasLayout === null || preset === followed) return false;
+  followed = preset;
+  if (hasLayout === ($("format").value === "preset")) return false;
+  $("format").value = hasLayout ? "preset" : "openai";
+  return true;
+}
 
 export function drawSent(panel) {
   const { blocks, error, cached_tokens: tokens, broken_by: label, reason } = panel;

@@ -15,7 +15,7 @@ const unsaved = new Set();
 
 export async function connect() {
   const found = await api.library();
-  if (!found.has_store && found.run !== server.run) await restoreCopies(found.run);
+  if (found.run !== server.run) await restoreCopies(found);
   Object.assign(server, found);
   $("play").setAttribute("aria-disabled", !server.model);
   $("play").title = server.model
@@ -30,7 +30,7 @@ const save = coalesced(async () => {
     unsaved.delete(id);
     if (server.has_store) continue;
     await keepCopy(id, server.run).catch((error) => {
-      if (error.isGone) return dropCopy(id);
+      if (error.isGone) return dropCopy(id, server.run);
       unsaved.add(id);
       throw error;
     });

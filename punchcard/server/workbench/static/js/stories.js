@@ -33,9 +33,9 @@ hooks.gone = (id) =>
   inBackground(async () => {
     if (id !== view.story?.id) return;
     const { title } = view.story;
-    await dropCopy(id);
+    await dropCopy(id, server.run);
     await openAny();
-    notify(`“${title}” no longer exists, so “${view.story.title}” is open.`, { isError: true });
+    notify(`“${title}” no longer exists on the server, so “${view.story.title}” is open.`, { isError: true });
   });
 
 /** A failure is told inside the dialog, which covers the notices. */
@@ -53,7 +53,7 @@ async function rename(id, title) {
 
 async function erase(id) {
   await api.erase(id);
-  await dropCopy(id);
+  await dropCopy(id, server.run);
   if (id === view.story.id) await openAny();
   wrote(id);
   await drawList();

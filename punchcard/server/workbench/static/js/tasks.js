@@ -35,8 +35,8 @@ let queue = Promise.resolve();
 
 const enqueue = (action, onError) => busy((queue = queue.then(action).catch(onError)));
 
-/** Runs what the user asked for after all that they asked for before. */
-export const inTurn = (action) => enqueue(action, (error) => error.isGone || report(error));
+/** Runs what the user asked for after all that they asked for before. Gives the error, if it failed. */
+export const inTurn = (action) => enqueue(action, (error) => (error.isGone || report(error), error));
 
 /** In the same line, for what the user did not ask for. */
 export const inBackground = (action) => enqueue(action, reportOwn);
