@@ -61,7 +61,7 @@ def _marked(number, text):
 
 
 def _rotate(store, stories, turns):
-    """In a process of its own. Gives a round after a few turns to warm up, and the megabytes then resident."""
+    """In a process of its own. Gives a round after a short warm-up, and the megabytes then resident."""
     story = saga()
     story.skip_to(10**6)
     with punchcard.open(store, embedder=random_vectors) as runtime:

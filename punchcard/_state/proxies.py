@@ -107,7 +107,8 @@ class _Members(_Children, Mapping[str, Any]):
     def scalars(self) -> list[tuple[str, Any, str | None]] | None:
         if self.lens.text:
             return None
-        bare, keys, rows = self.node.bare_members(), self.visible_keys(), []
+        bare, keys = self.node.bare_members(), self.visible_keys()
+        rows: list[tuple[str, Any, str | None]] = []
         for key in keys:
             if key in bare:
                 rows.append((key, bare[key], None))
