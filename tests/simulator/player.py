@@ -265,6 +265,10 @@ class Player:
             # Its replies are run on the initial state, with none of the host's ops on hidden nodes.
             for sources in witness.known.values():
                 sources |= {"state"} if sources & {"own", "change"} else set()
+            # So it may read what it wrote itself, even once its message's condition has failed.
+            for turn in witness.moment.messages:
+                for *_, marker in turn.commands if turn.speaker == actor else ():
+                    witness.known.setdefault(marker, set()).add("state")
             prompt = session.render(actor=witness.name)
             witness.scan("prompt", prompt.messages)
             witness.everything(session, prompt)
