@@ -158,9 +158,9 @@ def _model(kind: str, name: str) -> tuple[Any, Lock]:
         # Some models ship in bfloat16, which most CPUs run several times slower.
         make = partial(getattr(sentence_transformers, kind), model_kwargs={"dtype": "float32"})
         repository = name if "/" in name else f"sentence-transformers/{name}"
-        is_cached = Path(name).exists() or any(
-            _on_disk(repository, file) for file in (_WEIGHTS, "pytorch_model.bin")
-        )
+        # The int8 default fetches the weights alone, and without its tokenizer a model loads a blank one.
+        has_weights = any(_on_disk(repository, file) for file in (_WEIGHTS, "pytorch_model.bin"))
+        is_cached = Path(name).exists() or bool(has_weights and _on_disk(repository, "tokenizer_config.json"))
         return make(name, local_files_only=is_cached), Lock()
 
 
