@@ -54,6 +54,19 @@ def test_a_variable_loses_an_erased_message_of_any_length_and_language(runtime, 
     assert not any(audit.damaged for audit in runtime.admin.check().values())
 
 
+@pytest.mark.parametrize("before", ["Done.", "Voilà.", "好的。"])
+@pytest.mark.parametrize("value", ["Quokka", "quokka_pie", "rock'n'roll", "Zoë", "小明"])
+def test_a_variable_loses_what_an_erased_command_wrote_whatever_stood_around_it(runtime, before, value):
+    copier = {"constant": True, "content": "{{setvar::copy::{{getvar::pet}}}}"}
+    session = story(runtime, copier, state={"pet": "none"})
+    quoted = json.dumps(value) if "'" in value else f"'{value}'"
+    said = session.append("assistant", f"{before} <UpdateVariable>_.set('pet', {quoted});</UpdateVariable>")
+    answer(session)
+    assert variables(session, "Ann") == {"copy": value}
+    session.erase(said.id)
+    assert variables(session, "Ann") == {} and value.encode() not in session.export_save()
+
+
 def test_a_short_message_takes_no_variable_that_has_it_by_chance(runtime):
     session = story(runtime, {"constant": True, "content": "{{setvar::sign::No way in}}{{setvar::b::Nod}}"})
     said = session.append("user", "No")

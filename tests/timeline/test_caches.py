@@ -29,6 +29,7 @@ APART = {
     "_lang/jinja/compiler.py": {"environment_for": "one for each syntax"},
     "_memory/entry.py": {"_stored": "one for each class"},
     "_memory/models.py": {"_model": "models", "_onnx_encoder": "models"},
+    "_memory/rules/cues.py": dict.fromkeys(("_is_figure", "_subject"), "8,192 words, each cut short"),
     "_memory/search/corpus.py": {"of_rows": "lasts for one call"},
     "_memory/search/terms.py": {"_stem": "50,000 words, each cut short"},
     "_turn/save_import.py": {"_adapter": "one for each class"},

@@ -245,7 +245,7 @@ _COMMON_CHARACTERS = frozenset(
     嘛哈笑轻声眼走坐站拿放抬低转停慢快真太怎谁哪边儿候今先让该算觉听吃喝住完等像直总跟叫"""
 )
 # Most words recur, so what a pattern makes of each is remembered.
-_WORDS_KEPT = 8192
+_WORDS_KEPT, _LONGEST_WORD = 8192, 320
 _ENDING = re.compile(r"(?<=\w{3})(?:'s|ing|ed|(?<!s)s)$")
 
 
@@ -300,7 +300,8 @@ def figures(text: str) -> set[str]:
 
 
 def subjects_in(text: str) -> frozenset[str]:
-    return subjects(Sentence(0, "", text, frozenset(words(text.replace("’", "'")))))
+    found = frozenset(word[:_LONGEST_WORD] for word in words(text.replace("’", "'")))
+    return subjects(Sentence(0, "", text, found))
 
 
 def subjects(sentence: Sentence) -> frozenset[str]:

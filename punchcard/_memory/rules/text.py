@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
-from string import punctuation
 from typing import NamedTuple
 
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
@@ -22,9 +21,10 @@ _TITLE_QUOTES = re.compile(
     rf'(?<=\w )["“]([^"“”\n.!?,]{{1,60}}|[a-z][^"“”\n]{{1,120}})["”]'
     rf'|(?<=[{UNSPACED}])["“「]([{UNSPACED}]{{1,10}})["”」]'
 )
-_TO_WORDS = str.maketrans({mark: " " for mark in punctuation if mark != "'"})
-_WORD = re.compile(r"\w+(?:'\w+)?")
-_RUN = re.compile(f"([{UNSPACED}]+)|[^\\W{UNSPACED}]+(?:'[a-z]+)?")
+# Three ways to the same words: a word must not change with the text around it, or an erasure misses it.
+_TO_WORDS = {code: " " for code in range(128) if not chr(code).isalnum()}
+_WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
+_RUN = re.compile(f"([{UNSPACED}]+)|[^\\W_{UNSPACED}]+(?:'[^\\W_{UNSPACED}]+)*")
 _FUNCTION_CHARACTERS = frozenset(
     "的了是我你他她它们这那吗呢吧啊呀也都就很在和不有のはがをにでともかねよだすまた"
 )
@@ -129,7 +129,7 @@ def split_sentences(text: str, speaker: str = "", line: int = 0) -> list[Sentenc
 def words(text: str) -> list[str]:
     """In lower case and in order. A run without spaces gives its overlapping pairs of characters."""
     text = text.lower()
-    if text.isascii():
+    if text.isascii() and "'" not in text:
         return text.translate(_TO_WORDS).split()
     if not CJK.search(text):
         return _WORD.findall(text)
