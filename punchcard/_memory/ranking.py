@@ -11,6 +11,7 @@ from .._base.cache import RANKINGS, Cache
 from .._base.json import decode
 from .._story import TurnPath
 from .._story.sql import items, ranks
+from .._story.sql.items import ItemRow
 from .._story.sql.ranks import TOP, Rank, origin_of, weight_of
 from .._story.sql.sessions import Position
 from .entry import MEMORY, Memory, from_body
@@ -20,7 +21,7 @@ _FIRST_PAGE, _LARGEST_PAGE = 16, 256
 # Past this much change, reading afresh is cheaper than catching up.
 _MOST_CHANGED, _FURTHEST_FORK = 256, 50
 _ENTRY_OVERHEAD = 1024
-_RANK = attrgetter("rank")
+_RANK, _SEQ = attrgetter("rank"), attrgetter("seq")
 
 
 class Standing(NamedTuple):
@@ -95,7 +96,8 @@ class Ranking:
                 return
             done = len(read.entries)
             page = ranks.below(self._db, self._session, read.cursor, self._path.head.depth, size)
-            found = [each for rank, id in page if (each := self._standing(id)) and each.rank == rank]
+            standing = self._standing([id for _, id in page])
+            found = [each for rank, id in page if (each := standing.get(id)) and each.rank == rank]
             entries, cursor = (*read.entries, *found), page[-1][0] if len(page) == size else None
             self._keep(replace(read, entries=entries, cursor=cursor, reach=len(entries), size=_size(entries)))
             size = min(2 * size, _LARGEST_PAGE)
@@ -112,7 +114,7 @@ class Ranking:
         if not changed:
             return _Read(head, position, read.entries, read.cursor, read.reach, read.version, read.size)
         entries, cursor = [each for each in read.entries if each.memory.id not in changed], read.cursor
-        found = filter(None, map(self._standing, changed))
+        found = self._standing(changed).values()
         entries += [each for each in found if cursor is None or each.rank >= cursor]
         entries.sort(key=_RANK, reverse=True)
         if len(entries) > read.reach + _MOST_CHANGED:
@@ -140,9 +142,15 @@ class Ranking:
             ids += items.keys_between(self._db, self._session, MEMORY, fork + 1, deepest, limit)
         return set(ids) if len(ids) < limit else None
 
-    def _standing(self, id: str) -> Standing | None:
+    def _standing(self, ids: Iterable[str]) -> dict[str, Standing]:
+        versions: dict[str, list[ItemRow]] = {}
+        rows = items.versions_of_many(self._db, self._session, MEMORY, list(dict.fromkeys(ids)))
+        for row in sorted(rows, key=_SEQ, reverse=True):
+            versions.setdefault(row.key, []).append(row)
+        return {id: found for id, each in versions.items() if (found := self._in_force(id, each))}
+
+    def _in_force(self, id: str, versions: list[ItemRow]) -> Standing | None:
         path = self._path
-        versions = items.versions(self._db, self._session, MEMORY, id)
         rows = [row for row in versions if path.holds(row.turn, row.depth)]
         row = version_in_force(rows)
         if row is None or row.body is None or not (weight := weight_of(body := decode(row.body))):

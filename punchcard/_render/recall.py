@@ -1,7 +1,7 @@
 """Fills a prompt's room for recall: each thing once, with what belongs beside it, and dated."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import timedelta
 from itertools import groupby, pairwise
@@ -64,7 +64,7 @@ class Block:
         self._ages: set[str] = set()
         self._newest = next((record for record, _ in self._view.shown()), self._view.record)
 
-    def fill(self, found: Sequence[Recalled]) -> list[Verdict]:
+    def fill(self, found: Iterable[Recalled]) -> list[Verdict]:
         """Go down the ranking, and skip what does not fit."""
         settings, verdicts, misses = self._inputs.preset.memory, [], 0
         taken: set[object] = set()

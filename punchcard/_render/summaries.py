@@ -126,7 +126,7 @@ class SummariesView(_LazyList):
 
     def _quotes(self, layers: list[_Layer], window: int, room: int, *, has_prose: bool) -> dict[str, str]:
         """The weightiest, until one does not fit: a correction outweighs what it corrects."""
-        view = self._inputs.view
+        view, may_have_notes = self._inputs.view, self._log.sheet.may_have_notes
         offered = [(layer, line) for layer in layers for line in layer.lines]
         if has_prose or self._log.sheet.ids or any(line.weight for _, line in offered):
             offered = [(layer, line) for layer, line in offered if line.weight]
@@ -142,12 +142,9 @@ class SummariesView(_LazyList):
                 quote = quotes.get(line.id)
                 if quote is None or not line.stands(quote) or (quote.turn_id or 0) >= window:
                     continue
-                day, depth = quote.created_at.date(), view.timeline.record(quote.turn_id or 0).depth
-            if (
-                depth
-                and self._log.sheet.may_have_notes
-                and is_noted(line.text, depth, view.path, self._log.sheet.ids)
-            ):
+                day = quote.created_at.date()
+                depth = view.timeline.record(quote.turn_id or 0).depth if may_have_notes else 0
+            if depth and may_have_notes and is_noted(line.text, depth, view.path, self._log.sheet.ids):
                 continue
             room -= self._inputs.counter.count(f"{line.text if day in days else dated(line.text, day)}\n")
             if room < 0:

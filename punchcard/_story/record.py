@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -101,7 +101,15 @@ class Record:
     ancestors: AncestorIndex | None
     # What the step did: "oplog", "patchlog", "changes" and "rejected"; the root's "tree" and "patches".
     result: Mapping[str, Any]
-    reading: Reading
+    # Most turns that come from the store are wanted for something else, so theirs is made on first use.
+    _reading: Reading | None = field(default=None, compare=False)
+
+    @property
+    def reading(self) -> Reading:
+        reading = self._reading
+        if reading is None:
+            object.__setattr__(self, "_reading", reading := read(self.step))
+        return reading
 
     @property
     def display_text(self) -> str:
@@ -218,7 +226,6 @@ def from_row(row: TurnRow) -> Record:
         body.get("origin"),
         None if row.trail is None else decode(row.trail),
         body.get("result", {}),
-        read(step),
     )
 
 

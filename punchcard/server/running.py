@@ -1,5 +1,6 @@
 """Runs the app under uvicorn until it is told to stop."""
 
+import gc
 import logging
 import signal
 import socket
@@ -15,6 +16,7 @@ from .telemetry import JsonLines
 
 _log = logging.getLogger("punchcard.server")
 _LARGEST_HEAD = 64 * 1024
+_YOUNG_OBJECTS = 20_000
 
 
 class _Http(HttpToolsProtocol):
@@ -78,6 +80,8 @@ def make_server(app: FastAPI, grace: int, *, is_worker: bool = False) -> uvicorn
         timeout_keep_alive=75,
     )
     server = uvicorn.Server(config)
+    # The caches are millions of objects, which the collector would otherwise walk every few turns.
+    gc.set_threshold(_YOUNG_OBJECTS)
     # uvicorn raises the signal again when it is done, which would end the process with the store open.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)

@@ -150,10 +150,12 @@ class ParsedReply:
     def reading(self, speaker: str = "") -> Reading:
         """A reply that starts with the name of its ``speaker`` is read without it."""
         text = self._text
-        if not self.spans and not (speaker and speaker in text[: len(speaker) + 32]):
+        may_be_named = speaker and speaker in text[: len(speaker) + 32]
+        if not (self.spans or may_be_named):
             return Reading(text, text)
         thoughts = (text[start:end].strip() for start, end in self._thoughts)
-        own = _without(text, _merged([*self._reasoning, *self._placeholders]), speaker)
+        unsent = _merged([*self._reasoning, *self._placeholders])
+        own = _without(text, unsent, speaker) if unsent or may_be_named else text
         return Reading(_without(text, self.hidden, speaker), own, "\n\n".join(filter(None, thoughts)))
 
     def with_placeholder(self, speaker: str = "") -> str:
@@ -309,6 +311,9 @@ class ParsedReply:
         after = _AFTER_CALL.match(text, end)
         assert after is not None
         stop = self._before_reasoning_ends(end, after.end())
+        if inside and not self._keep:
+            self.spans.append((start, stop))
+            return stop
         source = text[start : after.end(1) if after[1] else end]
         try:
             verb, arguments = _read_call(found["call"], pieces)

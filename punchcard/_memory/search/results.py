@@ -3,9 +3,10 @@
 import math
 import re
 from bisect import insort
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
+from heapq import heapify, heappop, heappush
 from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -96,8 +97,8 @@ def choose_hits(
 
 def choose_recalled(
     found: Sequence[Linked], heard: "Array", viewer: Viewer, request: Request, now: datetime
-) -> list[Recalled]:
-    """Best first. A message's hit holds only its passage."""
+) -> Iterator[Recalled]:
+    """Best first, each read from the store only once it could be the next. A message gives its passage."""
 
     def passage(candidate: Candidate, why: str) -> Recalled | None:
         if (hit := _read(candidate, viewer, now, for_prompt=True)) is None:
@@ -109,30 +110,47 @@ def choose_recalled(
             )
         return Recalled(hit, why, since, retells=candidate.turn if candidate.retells_turn else None)
 
-    chosen = []
-    for candidate, partner, corrections, withdrawn in found:
+    def read(linked: Linked) -> Recalled | None:
+        candidate, partner, corrections, withdrawn = linked
         candidate = traced(candidate)
         if candidate.key and candidate.retells_turn:
             candidate = candidate._replace(points=candidate.points * _RETOLD_IN_CHAT)
-        if recalled := passage(candidate, "it fits the last messages"):
-            successors = (_successor(candidate, key, viewer, now) for key in withdrawn)
-            beside = [
-                partner and passage(partner, "it and a hit are a question and its answer"),
-                *(passage(each, "it may correct a hit") for each in (*corrections, *successors) if each),
-            ]
-            chosen.append(recalled._replace(beside=tuple(filter(None, beside))))
-    chosen.sort(key=lambda each: -each.hit.score)
-    if request.reranker and chosen:
-        hits = _reranked([each.hit for each in chosen[:RERANKED]], request.reranker, request.query)
-        chosen[:RERANKED] = [each._replace(hit=hit) for each, hit in zip(chosen, hits, strict=False)]
-        chosen.sort(key=lambda each: -each.hit.score)
-    return [
+        if (recalled := passage(candidate, "it fits the last messages")) is None:
+            return None
+        successors = (_successor(candidate, key, viewer, now) for key in withdrawn)
+        beside = [
+            partner and passage(partner, "it and a hit are a question and its answer"),
+            *(passage(each, "it may correct a hit") for each in (*corrections, *successors) if each),
+        ]
+        return recalled._replace(beside=tuple(filter(None, beside)))
+
+    chosen = _by_score(found, read)
+    if request.reranker and (every := list(chosen)):
+        hits = _reranked([each.hit for each in every[:RERANKED]], request.reranker, request.query)
+        every[:RERANKED] = [each._replace(hit=hit) for each, hit in zip(every, hits, strict=False)]
+        chosen = iter(sorted(every, key=lambda each: -each.hit.score))
+    return (
         each._replace(
             hit=_squeezed(each.hit),
             beside=tuple(other._replace(hit=_squeezed(other.hit)) for other in each.beside),
         )
         for each in chosen
+    )
+
+
+def _by_score(found: Sequence[Linked], read: Callable[[Linked], Recalled | None]) -> Iterator[Recalled]:
+    """One that is not yet read waits at the best score that it could have."""
+    waiting: list[tuple[float, int, Recalled | None]] = [
+        (-each.candidate.points * (_MOST_WEIGHT if each.candidate.key else 1), place, None)
+        for place, each in enumerate(found)
     ]
+    heapify(waiting)
+    while waiting:
+        _, place, recalled = heappop(waiting)
+        if recalled is not None:
+            yield recalled
+        elif recalled := read(found[place]):
+            heappush(waiting, (-recalled.hit.score, place, recalled))
 
 
 def _successor(claim: Candidate, key: str, viewer: Viewer, now: datetime) -> Candidate | None:

@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
@@ -57,7 +57,7 @@ class Search:
         candidates = with_bonus(map(traced, candidates), path.timeline, request.query)
         return choose_hits(candidates, viewer, request, now)
 
-    def recall(self, path: TurnPath, viewer: Viewer, requests: Sequence[Request]) -> list[Recalled]:
+    def recall(self, path: TurnPath, viewer: Viewer, requests: Sequence[Request]) -> Iterable[Recalled]:
         """As ``run``, for a prompt: by several messages at once, and in passages."""
         if not requests:
             return []

@@ -70,6 +70,8 @@ def find(db: Database, session: int, id: int) -> TurnRow | None:
 
 def ancestry(db: Database, session: int, id: int, limit: int) -> list[TurnRow]:
     """The turn and its nearest ancestors, newest first."""
+    if limit == 1:
+        return [TurnRow(*row) for row in db.read(_ONE, session=session, id=id)]
     return [TurnRow(*row) for row in db.read(_ANCESTRY, session=session, id=id, limit=limit)]
 
 
