@@ -249,6 +249,9 @@ class Player:
 
     def chat(self, n):
         """A chat has no place for patches or the host's entries, so the copy is read, but not played on."""
+        # The state rides on the messages, so a chat with none is only a new story.
+        if not self.model.at().messages:
+            raise Skip
         setup = self.model.at().setup
         story = self.model.copy(lambda turn: {"items": ()})
         story.remember = None
