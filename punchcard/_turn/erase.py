@@ -155,6 +155,10 @@ class _Erasure:
                 self._callers[row.id] = caller = self._callers[row.parent]
                 if body.get("tool_call_id") in _call_ids(versions[caller].step):
                     self._results.add(row.id)
+            elif body.get("origin") in self._results:
+                # A delete of the call left this copy of its result.
+                self._callers[row.id] = self._callers[body["origin"]]
+                self._results.add(row.id)
 
     def _read_the_rest(self) -> str:
         """Tell the traces of all that was said apart from the erased text. Gives the story's assets."""

@@ -67,6 +67,20 @@ def test_a_variable_loses_what_an_erased_command_wrote_whatever_stood_around_it(
     assert variables(session, "Ann") == {} and value.encode() not in session.export_save()
 
 
+def test_a_tools_results_go_with_their_call_also_where_that_was_deleted(runtime):
+    session, function = story(runtime), {"name": "look", "arguments": "{}"}
+    calls = [{"id": id, "type": "function", "function": function} for id in "ab"]
+    call = session.append("assistant", "Let me look.", tool_calls=calls)
+    for id in "ab":
+        session.append("tool", f"A quokka in drawer {id}.", tool_call_id=id)
+    session.append("user", "Thank you.")
+    session.delete(call.id)
+    assert session.export_save().count(b"quokka") == 4
+    session.erase(call.id)
+    assert b"quokka" not in session.export_save()
+    assert [each.text for each in session.history()] == ["Thank you."]
+
+
 def test_a_short_message_takes_no_variable_that_has_it_by_chance(runtime):
     session = story(runtime, {"constant": True, "content": "{{setvar::sign::No way in}}{{setvar::b::Nod}}"})
     said = session.append("user", "No")
