@@ -74,6 +74,12 @@ def test_plain_against_prompt_poet_tokenizing_afresh(against_poet, report):
     report.speedup("  when it tokenizes afresh", *against_poet(500, remember=False), at_least=35)
 
 
+def test_plain_against_prompt_poet_with_no_consolidation(against_poet, report):
+    report.speedup(
+        "  afresh, with consolidation off", *against_poet(500, remember=False, story=Plain(consolidate=False))
+    )
+
+
 def test_plain_against_prompt_poet_with_gpt2(full, against_poet, report):
     series = against_poet(500, remember=False, tokenizer=GPT2)
     report.speedup("  afresh, with GPT-2's tokenizer", *series, at_least=35)

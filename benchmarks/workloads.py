@@ -109,9 +109,10 @@ def play(session, script, *, render=True, form=lambda prompt: prompt.to_openai()
 class Plain:
     """400 words of system text, and messages of 60."""
 
-    def __init__(self, *, step=None):
+    def __init__(self, *, step=None, consolidate=True):
         self.system = prose(random.Random(1), 400)
-        self.name = "plain" if step is None else f"plain-step{step}"
+        self.name = ("plain" if step is None else f"plain-step{step}") + ("" if consolidate else "-bare")
+        self._memory = {"consolidate": consolidate}
         self._history = "{% history %}" if step is None else f"{{% history step={step} %}}"
         self.skip_to(0)
 
@@ -123,7 +124,8 @@ class Plain:
     def create(self, runtime, **options):
         source = '{% message "system" %}{{ character.description }}{% endmessage %}' + self._history
         card = {"name": "Maren", "description": self.system}
-        return runtime.create_session(card, preset={"source": source, "budget": BUDGET}, seed=1, **options)
+        preset = {"source": source, "budget": BUDGET, "memory": self._memory}
+        return runtime.create_session(card, preset=preset, seed=1, **options)
 
     def script(self):
         self.turns += 1
