@@ -114,6 +114,8 @@ class ParsedReply:
         self.spans: list[Span] = []
         # The closing marks that nothing opened. All that comes before the last is reasoning.
         self.unopened: list[Span] = []
+        # Each call that does not close, up to where that became clear.
+        self.unclosed: list[Span] = []
         # The mark that opened reasoning which is still going on at the end.
         self.left_open = ""
         self._text, self._keep, self._marks = text, keep, marks_with(marks)
@@ -351,6 +353,7 @@ class ParsedReply:
                 stop = token.end()
                 break
         self._allowance -= stop - start
+        self.unclosed.append((start, stop))
         return None
 
 
