@@ -86,7 +86,7 @@ def test_stories_in_rotation(sizes, report, tmp_path):
     store.parent.mkdir()
     _fill_many(store, many, few, turns)
     # Fewer turns among the few, so that their stories stay near their length.
-    for stories, played in ((few, 20 * few), (many, 4 * many)):
+    for stories, played in ((few, 20 * few), (many, 2 * many)):
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
             runs.append(process.submit(_rotate, store, stories, played).result())
     shutil.rmtree(store.parent)

@@ -7,7 +7,7 @@ from datetime import datetime
 from .._base.json import decode
 from .._story import Draft, Record, Timeline, TurnPath, Writer, in_force, items
 from .._story.sql import sessions
-from .._story.sql.items import ItemRow, newest_versions, versions, versions_of_many
+from .._story.sql.items import ItemRow, newest_of_many, newest_versions, versions, versions_of_many
 from .entry import MEMORY, Memory, from_body
 from .events import EVENT
 
@@ -16,15 +16,29 @@ USAGE, ARCHIVE = "usage", "archive"
 # No story can have this id. Its session holds the memories of the tenant as a whole.
 TENANT_SESSION = ""
 _AFTER_THE_STORYS = 2**30
+_UNUSED = 0, None
 
 
-def usage(path: TurnPath, id: str) -> tuple[int, datetime | None]:
+Usage = tuple[int, datetime | None]
+
+
+def usage(path: TurnPath, id: str) -> Usage:
     """The count of accesses on this path, and the time of the last."""
-    for row in newest_versions(path.timeline.db, path.timeline.number, USAGE, id):
-        if row.body is not None and path.holds(row.turn, row.depth):
-            count, last = decode(row.body)
-            return count, datetime.fromisoformat(last)
-    return 0, None
+    rows = newest_versions(path.timeline.db, path.timeline.number, USAGE, id)
+    return next(filter(None, (_usage_in(path, row) for row in rows)), _UNUSED)
+
+
+def _usages(path: TurnPath, ids: Sequence[str]) -> dict[str, Usage]:
+    """Of the story's own entries that were ever used. The newest count is seldom on another branch."""
+    rows = newest_of_many(path.timeline.db, path.timeline.number, USAGE, ids, of=MEMORY)
+    return {row.key: _usage_in(path, row) or usage(path, row.key) for row in rows}
+
+
+def _usage_in(path: TurnPath, row: ItemRow) -> Usage | None:
+    if row.body is None or not path.holds(row.turn, row.depth):
+        return None
+    count, last = decode(row.body)
+    return count, datetime.fromisoformat(last)
 
 
 def count_accesses(writer: Writer, turn: Record, ids: Iterable[str], now: datetime) -> None:
@@ -70,6 +84,13 @@ def as_written(path: TurnPath, ids: Sequence[str]) -> dict[str, Memory]:
     return {id: memory for id, rows in by_id.items() if (memory := _written(path, rows))}
 
 
+def many(path: TurnPath, ids: Sequence[str]) -> dict[str, Memory]:
+    """As ``entry`` for each, in a few statements."""
+    found = as_written(path, ids)
+    used = _usages(path, list(found))
+    return {id: _with_usage(memory, used.get(id, _UNUSED)) for id, memory in found.items()}
+
+
 def entries(path: TurnPath) -> list[Memory]:
     """Oldest first, with the expired and the superseded. Linear in the story's memories."""
     by_id: dict[str, list[ItemRow]] = {}
@@ -101,10 +122,12 @@ def _written(path: TurnPath, rows: list[ItemRow]) -> Memory | None:
 
 
 def in_force_of(path: TurnPath, rows: list[ItemRow]) -> Memory | None:
-    if (memory := _written(path, rows)) is None:
-        return None
-    count, last = usage(path, memory.id)
-    return replace(memory, access_count=count, last_accessed=last) if count else memory
+    memory = _written(path, rows)
+    return memory and _with_usage(memory, usage(path, memory.id))
+
+
+def _with_usage(memory: Memory, used: Usage) -> Memory:
+    return replace(memory, access_count=used[0], last_accessed=used[1]) if used[0] else memory
 
 
 def first_unarchived(path: TurnPath) -> int:

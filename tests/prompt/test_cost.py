@@ -32,8 +32,12 @@ def count(turn, *arguments):
 # The most for the median turn, and for the mean, which includes those that swipe or follow a new scene.
 @pytest.mark.parametrize(
     ("story", "calls", "statements"),
-    [(Plain(), (1_900, 1_900), (12, 12)), (Saga(), (10_700, 11_800), (13, 17))],
-    ids=["plain", "saga"],
+    [
+        (Plain(), (1_900, 1_900), (12, 12)),
+        (Saga(), (10_100, 11_100), (13, 15)),
+        (Saga(recall=True), (26_000, 27_500), (42, 45)),
+    ],
+    ids=["plain", "saga", "recall"],
 )
 def test_a_warm_turn_makes_few_calls_and_runs_few_statements(story, calls, statements):
     with punchcard.open(embedder=None) as runtime:

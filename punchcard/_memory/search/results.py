@@ -98,10 +98,13 @@ def choose_hits(
 def choose_recalled(
     found: Sequence[Linked], heard: "Array", viewer: Viewer, request: Request, now: datetime
 ) -> Iterator[Recalled]:
-    """Best first, each read from the store only once it could be the next. A message gives its passage."""
+    """Best first. A message is read from the store only once it is the next, and gives its passage."""
+
+    entries = _entries([each.candidate for each in found])
 
     def passage(candidate: Candidate, why: str) -> Recalled | None:
-        if (hit := _read(candidate, viewer, now, for_prompt=True)) is None:
+        known = entries.get((candidate.path, candidate.key))
+        if (hit := _read(candidate, viewer, now, known, for_prompt=True)) is None:
             return None
         since = len(heard) - int(heard.searchsorted(hit.turn_id or 0, "right"))
         if not candidate.key:
@@ -138,6 +141,20 @@ def choose_recalled(
     )
 
 
+def _entries(candidates: Sequence[Candidate]) -> dict[tuple[TurnPath, str], Memory]:
+    """Read together, as most are needed, and on PostgreSQL each statement is a round trip."""
+    ids: dict[TurnPath, list[str]] = {}
+    for each in candidates:
+        kind, _, id = each.key.partition(" ")
+        if kind == MEMORY:
+            ids.setdefault(each.path, []).append(id)
+    return {
+        (path, f"{MEMORY} {id}"): memory
+        for path, own in ids.items()
+        for id, memory in repository.many(path, list(dict.fromkeys(own))).items()
+    }
+
+
 def _by_score(found: Sequence[Linked], read: Callable[[Linked], Recalled | None]) -> Iterator[Recalled]:
     """One that is not yet read waits at the best score that it could have."""
     waiting: list[tuple[float, int, Recalled | None]] = [
@@ -172,12 +189,19 @@ def _squeezed(hit: Hit) -> Hit:
     return replace(hit, score=1 - math.exp(-hit.score / _GOOD_MATCH))
 
 
-def _read(candidate: Candidate, viewer: Viewer, now: datetime, *, for_prompt: bool = False) -> Hit | None:
+def _read(
+    candidate: Candidate,
+    viewer: Viewer,
+    now: datetime,
+    known: Memory | None = None,
+    *,
+    for_prompt: bool = False,
+) -> Hit | None:
     """The store has the last word on text and access: an item may have changed since it was ranked."""
     points, path, key, turn, *_ = candidate
     kind, _, id = key.partition(" ")
     if kind == MEMORY:
-        memory = repository.entry(path, id)
+        memory = known or repository.entry(path, id)
         if memory is None or not memory.is_current(now) or not viewer.sees(memory.access):
             return None
         score = points * _weight(memory, path, now)

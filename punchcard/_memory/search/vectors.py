@@ -15,6 +15,7 @@ from .table import HAS_TEXT, NO_ROWS, Array, Growing, Table, best
 SCAN_ROWS = 8_192
 _ROWS_PER_PRODUCT = 512
 _CONNECTIVITY = 24
+_NODE_BYTES = 8 * _CONNECTIVITY + 64
 _EXPANSION_ADD = 128
 _EXPANSION_SEARCH = 160
 
@@ -47,7 +48,8 @@ class Vectors:
     @property
     def weight(self) -> int:
         own = self._scales.weight + self.missing.nbytes + self.loose.nbytes
-        graph = 0 if self._graph is None else int(self._graph.memory_usage)
+        # usearch's own figure walks the whole graph.
+        graph = 0 if self._graph is None else len(self._graph) * (self._graph.ndim + _NODE_BYTES)
         return own + graph + (0 if self._matrix is None else self._matrix.weight)
 
     def follow(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import starmap
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, insert, or_, select, tuple_
+from sqlalchemy import bindparam, func, insert, or_, select, tuple_
 
 from .database import Database, Statement, matching
 from .schema import items
@@ -40,9 +40,8 @@ _KIND = _c.kind.concat("")
 _TWO_KINDS_AFTER = Statement(_LATER.where(or_(bindparam("one") == _KIND, bindparam("other") == _KIND)))
 _OF_KEY = _OF_KIND.where(matching(_c.key)).order_by(_c.seq.desc())
 _VERSIONS = Statement(_OF_KEY)
-_VERSIONS_OF_MANY = Statement(
-    _OF_KIND.where(_c.key.in_([bindparam(f"key{place}") for place in range(_KEYS_AT_ONCE)]))
-)
+_KEYS = [bindparam(f"key{place}", type_=_c.key.type) for place in range(_KEYS_AT_ONCE)]
+_VERSIONS_OF_MANY = Statement(_OF_KIND.where(_c.key.in_(_KEYS)))
 _VERSIONS_BEFORE = Statement(_OF_KEY.where(_c.seq < bindparam("before")).limit(bindparam("limit")))
 _DEEPEST = Statement(
     _OF_KIND.where(tuple_(_c.depth, _c.seq) < tuple_(bindparam("depth"), bindparam("seq")))
@@ -84,6 +83,19 @@ def items_after(db: Database, session: int, kinds: Sequence[str], seq: int, limi
     return [ItemRow(*row) for row in rows]
 
 
+def _newest_of_many() -> Statement:
+    """The other kind's rows supply the keys, so that each key's newest is one step in the index."""
+    owner, version = items.alias().c, items.alias().c
+    newest = select(func.max(version.seq)).where(
+        matching(version.session, version.kind), version.key == owner.key
+    )
+    owned = matching(owner.session), owner.kind == bindparam("of"), owner.key.in_(_KEYS)
+    return Statement(_ROWS.where(_c.seq.in_(select(newest.scalar_subquery()).where(*owned))))
+
+
+_NEWEST_OF_MANY = _newest_of_many()
+
+
 def versions(db: Database, session: int, kind: str, key: str) -> list[ItemRow]:
     """On every branch, newest first."""
     return [ItemRow(*row) for row in db.read(_VERSIONS, session=session, kind=kind, key=key)]
@@ -91,10 +103,19 @@ def versions(db: Database, session: int, kind: str, key: str) -> list[ItemRow]:
 
 def versions_of_many(db: Database, session: int, kind: str, keys: Sequence[str]) -> Iterator[ItemRow]:
     """On every branch, in no order."""
+    return _of_many(db, _VERSIONS_OF_MANY, keys, session=session, kind=kind)
+
+
+def newest_of_many(db: Database, session: int, kind: str, keys: Sequence[str], of: str) -> Iterator[ItemRow]:
+    """On any branch, the newest version of each key that also has an item of the kind ``of``."""
+    return _of_many(db, _NEWEST_OF_MANY, keys, session=session, kind=kind, of=of)
+
+
+def _of_many(db: Database, statement: Statement, keys: Sequence[str], **given: object) -> Iterator[ItemRow]:
     for start in range(0, len(keys), _KEYS_AT_ONCE):
         padded = [*keys[start : start + _KEYS_AT_ONCE], *[keys[start]] * _KEYS_AT_ONCE][:_KEYS_AT_ONCE]
         values = {f"key{place}": key for place, key in enumerate(padded)}
-        yield from starmap(ItemRow, db.read(_VERSIONS_OF_MANY, session=session, kind=kind, **values))
+        yield from starmap(ItemRow, db.read(statement, **given, **values))
 
 
 def newest_versions(db: Database, session: int, kind: str, key: str) -> Iterator[ItemRow]:
