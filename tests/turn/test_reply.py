@@ -104,6 +104,12 @@ def test_a_mark_inside_a_commands_argument_ends_nothing_in_the_stream(session, m
     assert not shown[-1]
 
 
+@pytest.mark.parametrize("tag", ["Event", "Remember"])
+def test_the_end_of_a_closing_tag_is_no_part_of_a_mark(session, tag):
+    reply, shown = play(session, f"Hm. <{tag}>It fell.</{tag}>> Done.")
+    assert "".join(shown) == reply.turn.display_text == "Hm. > Done."
+
+
 @settings(max_examples=settings().max_examples * 4)
 @given(thought=REPLIES, text=REPLIES, cuts=CUTS)
 def test_reasoning_that_the_template_opened_is_never_shown(runtime, thought, text, cuts):

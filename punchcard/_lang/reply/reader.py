@@ -205,6 +205,10 @@ class ParsedReply:
 
     def _mark(self, found: re.Match[str]) -> int:
         start, end = found.span()
+        # An element is read through, and the end of its closing tag is no start of a mark such as ">>".
+        for name in ("event", "remember"):
+            if (tag := self._found_ahead.get(_CLOSERS[name])) and tag.start() < start < tag.end():
+                return tag.end()
         closer = self._marks.closer_of(found[0])
         if closer is None:
             # It was all thought, and so were the updates in it.
