@@ -97,7 +97,7 @@ def test_for_any_reply_and_any_cuts_the_stream_is_the_display_text_and_the_state
     ]
 
 
-@pytest.mark.parametrize("mark", ["</think>", "</UpdateVariable>", ">>"])
+@pytest.mark.parametrize("mark", ["</think>", "</UpdateVariable>", ">>", r"</think>\n"])
 def test_a_mark_inside_a_commands_argument_ends_nothing_in_the_stream(session, mark):
     reply, shown = play(session, f"Hm. <UpdateVariable>_.set('gold', 'a {mark} b');</UpdateVariable> Done.")
     assert "".join(shown) == reply.turn.display_text == "Hm. Done." and not reply.showed_reasoning

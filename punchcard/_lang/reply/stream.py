@@ -85,8 +85,8 @@ class StreamFilter:
                 end = max(end, stop)
         # A comment may follow a command on its line.
         is_open = held[0] == "_" and "\n" not in held[end:] and not self._marks.closing.match(held, end)
-        # What ends the part may yet turn out to be inside a command's argument.
-        is_open = is_open or any(start <= end and stop >= len(held) for start, stop in parsed.unclosed)
+        # What ends the part may yet turn out to be inside a command's argument, also after half an escape.
+        is_open = is_open or any(start <= end and stop >= len(held) - 1 for start, stop in parsed.unclosed)
         if not 0 < end <= len(held) or is_open:
             opener = self._marks.any.match(held)
             is_waiting = opener and parsed.left_open and len(parsed.spans) == 1
