@@ -76,7 +76,7 @@ def _rotate(store, stories, turns):
         resident = psutil.Process().memory_info().rss / MB
         last = runtime.session(str(stories - 1))
         last.append("user", story.script().said)
-        assert {"history", "lore", "state", "summaries", "recall"} <= set(last.render().trace.labels)
+        assert {"history", "lore", "state", "facts", "recall"} <= set(last.render().trace.labels)
         return times, resident
 
 
