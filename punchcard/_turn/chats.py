@@ -316,8 +316,7 @@ def export_chat(timeline: Timeline) -> bytes:
     slots = _Slots(every_turn(timeline, position.last_turn))
     messages, secrets = [], 0
     path = list(timeline.path(head).records())
-    # A message's state takes in the ops that follow it, as SillyTavern has no place for those.
-    settled = {each.totals.messages: each for each in path}
+    settled = _settled(path)
     with_state = _STATE_BYTES // len(encode(snapshot.data.tree)) if snapshot.data.tree else 0
     for depth, record in enumerate(path):
         message = record.message
@@ -328,7 +327,7 @@ def export_chat(timeline: Timeline) -> bytes:
             tried, chosen = slots.swipes_of(record)
             swipes = tuple(_swipe(timeline, each) for each in tried)
             if head.totals.messages - record.totals.messages < with_state:
-                turns = [settled[record.totals.messages] if each.id == record.id else each for each in tried]
+                turns = [settled.get(each.id, each) for each in tried]
                 swipes = tuple(
                     replace(each, state=_stat_data(timeline, turn))
                     for each, turn in zip(swipes, turns, strict=True)
@@ -369,6 +368,20 @@ def export_chat(timeline: Timeline) -> bytes:
             overrides,
         )
     )
+
+
+def _settled(path: list[Record]) -> dict[int, Record]:
+    """For each message, the last turn before the next. Ops and tool rounds have no place for a state."""
+    settled, carrier = {}, path[0].id
+    for record in path:
+        if (
+            (message := record.message)
+            and message.role != "tool"
+            and (message.text or not message.tool_calls)
+        ):
+            carrier = record.id
+        settled[carrier] = record
+    return settled
 
 
 class _Slots:
