@@ -71,16 +71,22 @@ def rebased(row: ItemRow, beneath: ItemRow, base: ItemRow) -> ItemRow:
     return row._replace(body=encode(body))
 
 
-def _rebased(new: dict[str, Any], old: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
-    result = {}
+def _rebased(
+    new: dict[str, Any], old: dict[str, Any], base: dict[str, Any], *, only_loses: bool = False
+) -> dict[str, Any]:
+    result, is_reworded = {}, new.get("content") != old.get("content")
     for name in new | base:
         value, was, other = (each.get(name, _ABSENT) for each in (new, old, base))
-        if value == was:
+        # A new text must not get back what was found in the one that a dropped version replaced.
+        is_own = only_loses or (is_reworded and name in ("entities", "relations", "meta"))
+        if value == was and not (is_own and (value is _ABSENT or isinstance(value, list | dict))):
             value = other
         elif isinstance(value, list) and isinstance(was, list):
             value = [each for each in value if each not in was or (isinstance(other, list) and each in other)]
         elif name in ("meta", "about") and isinstance(value, dict) and isinstance(was, dict):
-            value = _rebased(value, was, other if isinstance(other, dict) else {})
+            value = _rebased(value, was, other if isinstance(other, dict) else {}, only_loses=is_own)
+        elif value == was and isinstance(value, dict):
+            value = other
         if value is not _ABSENT:
             result[name] = value
     return result

@@ -305,7 +305,10 @@ class Moment:
             copied |= {(marker, turn.access) for turn in last for marker in turn.said}
         if "hidden" in copies:
             heard = [turn for turn in self.messages if turn.role == "user" and self.sees(actor, turn.access)]
-            copied |= {(marker, turn.access) for turn in heard[-1:] for marker in turn.said}
+            # The scan reads the entry that prints the copy.
+            copied |= {
+                (each, turn.access) for turn in heard[-1:] for each in (*turn.said, *self._fired(turn))
+            }
         if "vault" in copies and self.sees(actor, self.locks["vault"]):
             copied |= {(marker, self.locks["vault"]) for marker in self.boxes["vault"].values()}
         return tuple(copied)
@@ -364,8 +367,8 @@ class Moment:
             if self.sees(actor, access):
                 known.setdefault(marker, set()).add(source)
         for marker, _ in self.copied_by(actor) if any("hidden" in book.copies for book in self.books) else ():
-            if "hidden" in known.get(marker, ()):
-                known[marker].add("variable")
+            if "hidden" in known.get(marker, ()) or any(marker in book.fires for book in self.books):
+                known.setdefault(marker, set()).add("variable")
         story = self.story
         for other in story.tenant.stories:
             if other is not story and story.remember and other.remember == story.remember:

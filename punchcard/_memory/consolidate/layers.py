@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..._access import GLOBAL, Access
-from ..._story import Record
-from ..entry import Memory
+from ..._story import Record, TurnPath
+from ..._story.sql.items import versions_of_many
+from ..entry import MEMORY, Memory
 from ..rules.quotes import WORTH_KEEPING, importance
 from ..rules.summary import has_cues, most_central
 from ..rules.text import size, split_sentences
@@ -67,6 +68,9 @@ def add_scene(progress: Progress, summaries: list[str], batch: Batch, tasks: Llm
 
 def _condense(layer: str, ids: Sequence[str], last: Record, batch: Batch, tasks: LlmTasks) -> list[str]:
     """From the summaries as they stand now, so that a person's correction reaches the layers above."""
+    if _are_changed_after(ids, last, batch.path):
+        # It holds the correction, and so must go when that is undone.
+        last = batch.path.head
     sources: dict[Access, list[Memory]] = {}
     for memory in filter(None, map(batch.memory, ids)):
         sources[memory.access] = [*sources.pop(memory.access, ()), memory]
@@ -83,6 +87,13 @@ def _condense(layer: str, ids: Sequence[str], last: Record, batch: Batch, tasks:
         if lines:
             condensed.append(add_summary(batch, layer, last, 0, told or lines, access))
     return condensed
+
+
+def _are_changed_after(ids: Sequence[str], turn: Record, path: TurnPath) -> bool:
+    rows = versions_of_many(path.timeline.db, path.timeline.number, MEMORY, ids)
+    return any(
+        row.since is None and row.depth > turn.depth and path.holds(row.turn, row.depth) for row in rows
+    )
 
 
 def _sentences_of(prose: Memory) -> list[Line]:
