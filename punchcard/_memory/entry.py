@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import MISSING, astuple, dataclass, field, fields
 from datetime import datetime, timedelta
 from functools import cache, partial
+from hashlib import blake2b
 from typing import Any, TypeVar
 
 from .._access import GLOBAL, Access, to_access
@@ -78,6 +79,10 @@ class Memory:
     def is_current(self, now: datetime) -> bool:
         """Neither expired nor superseded."""
         return self.superseded_by is None and (self.expires_at is None or now < self.expires_at)
+
+
+def fingerprint(*parts: object) -> str:
+    return blake2b(ascii(parts).encode(), digest_size=6).hexdigest()
 
 
 def standalone(memory: Memory, text: str) -> str:

@@ -24,6 +24,7 @@ from .events import Eraser, erasable, new_id
 from .graph import Entity, Graph, alias_drafts, describe_entity
 from .request import Hit, Request
 from .search.service import Search
+from .versions import restated, reworded
 
 
 @refuses_long_integers
@@ -116,17 +117,16 @@ class Memories(Follower):
         values = checked(changes if content is None else {**changes, "content": content})
         now = self._timeline.store.now()
         with writing(self._timeline) as writer:
-            path, memory = self._own(id, actor)
-            if "read" in memory.meta and values.get("content", memory.content) != memory.content:
-                from .consolidate.phases import reworded
-
-                memory = reworded(memory, values["content"])
+            path, old = self._own(id, actor)
             if values.keys() & {"confidence", "decay_rate"}:
                 time = repository.story_time(path, now)
-                values = {"confidence": decayed(memory, time, now), "decayed_at": time, **values}
-            return self._write(
-                writer, replace(memory, updated_at=now, **values), self._anchor(writer, everywhere)
-            )
+                values = {"confidence": decayed(old, time, now), "decayed_at": time, **values}
+            new = replace(reworded(old, values.get("content", old.content)), updated_at=now, **values)
+            turn = self._anchor(writer, everywhere)
+            later = [] if everywhere else restated(path, old, new)
+            self._write(writer, new, turn)
+            writer.add_items(later)
+            return new
 
     def forget(
         self, id: str, *, actor: str | None = None, everywhere: bool = False, erase: bool = False

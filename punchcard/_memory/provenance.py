@@ -8,9 +8,7 @@ version had added.
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
-from typing import Any
 
-from .._access import narrowest, to_access
 from .._base.json import decode, encode
 from .._story import Record, Timeline, TurnPath, items
 from .._story.sql.items import ItemRow, versions
@@ -19,6 +17,7 @@ from .entry import CONSOLIDATION, MEMORY, NOTE
 from .events import EVENT, Element
 from .graph import ALIAS
 from .rules.text import STOP_WORDS, words
+from .versions import beneath, rebased
 
 ENTRIES = (MEMORY, EVENT)
 
@@ -26,7 +25,6 @@ _SENTENCE_END = re.compile(r"[.!?。！？\n]+")
 _SAME_WORD = 0.8
 _MOST_COMPARED = 8
 _LONGEST_WORD = 40
-_ABSENT = object()
 
 
 def is_drawn(first: ItemRow) -> bool:
@@ -57,39 +55,6 @@ def was_erased(timeline: Timeline, edited: Record, element: Mapping[str, str]) -
         and not any(versions(timeline.db, timeline.number, kind, row.key) for kind in ENTRIES)
         for row in items.rows_on(timeline.path(origin), SKIP, floor=origin.depth)
     )
-
-
-def rebased(row: ItemRow, beneath: ItemRow, base: ItemRow) -> ItemRow:
-    """What ``row`` changed in the version ``beneath`` it, done to ``base`` instead."""
-    if row.body is None or beneath.body is None or base.body is None or beneath.body == base.body:
-        return row
-    written = decode(row.body)
-    body = _rebased(written, decode(beneath.body), decode(base.body))
-    if body.get("access") != written.get("access"):
-        # It was written trusting the access that the dropped version gave.
-        body["access"] = narrowest(to_access(each.get("access")) for each in (written, body)).to_json()
-    return row._replace(body=encode(body))
-
-
-def _rebased(
-    new: dict[str, Any], old: dict[str, Any], base: dict[str, Any], *, only_loses: bool = False
-) -> dict[str, Any]:
-    result, is_reworded = {}, new.get("content") != old.get("content")
-    for name in new | base:
-        value, was, other = (each.get(name, _ABSENT) for each in (new, old, base))
-        # A new text must not get back what was found in the one that a dropped version replaced.
-        is_own = only_loses or (is_reworded and name in ("entities", "relations", "meta"))
-        if value == was and not (is_own and (value is _ABSENT or isinstance(value, list | dict))):
-            value = other
-        elif isinstance(value, list) and isinstance(was, list):
-            value = [each for each in value if each not in was or (isinstance(other, list) and each in other)]
-        elif name in ("meta", "about") and isinstance(value, dict) and isinstance(was, dict):
-            value = _rebased(value, was, other if isinstance(other, dict) else {}, only_loses=is_own)
-        elif value == was and isinstance(value, dict):
-            value = other
-        if value is not _ABSENT:
-            result[name] = value
-    return result
 
 
 def carried(path: TurnPath, changed: Record, replacement: Record | None) -> list[ItemRow]:
@@ -124,9 +89,8 @@ class _Edit:
             # The host's version stands apart from the story, and overrules the one that was drawn.
             self._skips[key] = skip_of(first)
         elif self._spans(first) and is_drawn(first):
-            self._settle_drawn(rows)
-        else:
-            self._rebase(every, lambda row: row.depth < self._changed.depth or row.seq in self._copies)
+            return self._settle_drawn(rows)
+        self._rebase(every, lambda row: row.depth < self._changed.depth or row.seq in self._copies)
 
     def finish(self) -> list[ItemRow]:
         rows, changed = list(self._copies.values()), self._changed
@@ -161,14 +125,15 @@ class _Edit:
                 self._skips[first.key] = skip_of(first)
 
     def _rebase(self, rows: Sequence[ItemRow], stays: Callable[[ItemRow], bool]) -> None:
-        beneath = base = None
+        before: list[ItemRow] = []
+        after: list[ItemRow] = []
         for row in rows:
             if stays(row):
-                new = self._copies.get(row.seq, row)
-                if beneath and base and row.seq in self._copies:
-                    new = self._copies[row.seq] = rebased(new, beneath, base)
-                base = new
-            beneath = row
+                old, base = beneath(row, before), beneath(row, after)
+                if old and base and row.seq in self._copies:
+                    self._copies[row.seq] = rebased(self._copies[row.seq], old, base)
+                after.append(self._copies.get(row.seq, row))
+            before.append(row)
 
     def _drop(self, rows: Sequence[ItemRow]) -> None:
         for row in (*rows, *self._versions(ALIAS, rows[0].key)):

@@ -10,6 +10,7 @@ from .._access import Viewer
 from .._base.cache import RANKINGS, Cache
 from .._base.json import decode
 from .._story import TurnPath
+from .._story.items import by_key
 from .._story.sql import items, ranks
 from .._story.sql.items import ItemRow
 from .._story.sql.ranks import TOP, Rank, origin_of, weight_of
@@ -21,7 +22,7 @@ _FIRST_PAGE, _LARGEST_PAGE = 16, 256
 # Past this much change, reading afresh is cheaper than catching up.
 _MOST_CHANGED, _FURTHEST_FORK = 256, 50
 _ENTRY_OVERHEAD = 1024
-_RANK, _SEQ = attrgetter("rank"), attrgetter("seq")
+_RANK = attrgetter("rank")
 
 
 class Standing(NamedTuple):
@@ -143,10 +144,7 @@ class Ranking:
         return set(ids) if len(ids) < limit else None
 
     def _standing(self, ids: Iterable[str]) -> dict[str, Standing]:
-        versions: dict[str, list[ItemRow]] = {}
-        rows = items.versions_of_many(self._db, self._session, MEMORY, list(dict.fromkeys(ids)))
-        for row in sorted(rows, key=_SEQ, reverse=True):
-            versions.setdefault(row.key, []).append(row)
+        versions = by_key(items.versions_of_many(self._db, self._session, MEMORY, list(dict.fromkeys(ids))))
         return {id: found for id, each in versions.items() if (found := self._in_force(id, each))}
 
     def _in_force(self, id: str, versions: list[ItemRow]) -> Standing | None:
@@ -155,12 +153,12 @@ class Ranking:
         row = version_in_force(rows)
         if row is None or row.body is None or not (weight := weight_of(body := decode(row.body))):
             return None
-        first = rows[-1]
+        first = rows[0]
         memory = from_body(Memory, id, body, None if is_tenants(path.timeline) else first.turn)
         if not (memory.access.condition or self._viewer.sees(memory.access)):
             return None
         return Standing(
-            Rank(weight, origin_of(row), versions[-1].seq),
+            Rank(weight, origin_of(row), versions[0].seq),
             memory,
             origin_of(first),
             first.turn if first.since == first.depth else None,

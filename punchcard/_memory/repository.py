@@ -1,6 +1,6 @@
 """Reads the memory entries that are in force on a path. Nothing here filters by actor."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -41,9 +41,9 @@ def _usage_in(path: TurnPath, row: ItemRow) -> Usage | None:
     return count, datetime.fromisoformat(last)
 
 
-def count_accesses(writer: Writer, turn: Record, ids: Iterable[str], now: datetime) -> None:
-    path = writer.timeline.path(turn)
-    writer.anchor(Draft(USAGE, id, [usage(path, id)[0] + 1, now.isoformat()], turn) for id in ids)
+def count_accesses(writer: Writer, turn: Record, ids: Sequence[str], now: datetime) -> None:
+    used = _usages(writer.timeline.path(turn), ids)
+    writer.anchor(Draft(USAGE, id, [used.get(id, _UNUSED)[0] + 1, now.isoformat()], turn) for id in ids)
 
 
 def is_tenants(timeline: Timeline) -> bool:
@@ -77,11 +77,12 @@ def entry(path: TurnPath, id: str) -> Memory | None:
 
 def as_written(path: TurnPath, ids: Sequence[str]) -> dict[str, Memory]:
     """Those of the entries that are in force, read together and without their counts of accesses."""
-    by_id: dict[str, list[ItemRow]] = {}
-    for row in versions_of_many(path.timeline.db, path.timeline.number, MEMORY, ids):
-        if path.holds(row.turn, row.depth):
-            by_id.setdefault(row.key, []).append(row)
-    return {id: memory for id, rows in by_id.items() if (memory := _written(path, rows))}
+    return {id: memory for id, rows in versions_on(path, ids).items() if (memory := _written(path, rows))}
+
+
+def versions_on(path: TurnPath, ids: Sequence[str]) -> dict[str, list[ItemRow]]:
+    rows = versions_of_many(path.timeline.db, path.timeline.number, MEMORY, ids)
+    return items.by_key(row for row in rows if path.holds(row.turn, row.depth))
 
 
 def many(path: TurnPath, ids: Sequence[str]) -> dict[str, Memory]:
@@ -93,9 +94,7 @@ def many(path: TurnPath, ids: Sequence[str]) -> dict[str, Memory]:
 
 def entries(path: TurnPath) -> list[Memory]:
     """Oldest first, with the expired and the superseded. Linear in the story's memories."""
-    by_id: dict[str, list[ItemRow]] = {}
-    for row in sorted(items.rows_on(path, MEMORY), key=lambda row: row.seq):
-        by_id.setdefault(row.key, []).append(row)
+    by_id = items.by_key(items.rows_on(path, MEMORY))
     return [memory for rows in by_id.values() if (memory := in_force_of(path, rows))]
 
 

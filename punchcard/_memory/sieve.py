@@ -4,18 +4,19 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .._base.json import decode, encode
-from .._story import Timeline
+from .._story import Timeline, in_force
 from .._story.sql.items import ItemRow, versions
 from .access_log import ACCESS
 from .consolidate.batch import SKIP
+from .consolidate.bounds import SCENE
 from .consolidate.learning import SLOT
-from .consolidate.story import SCENE
 from .consolidate.summaries import LINES, PROGRESS
 from .entry import MEMORY
 from .graph import ALIAS
-from .provenance import ENTRIES, is_drawn, rebased, skip_of
+from .provenance import ENTRIES, is_drawn, skip_of
 from .repository import USAGE
 from .traces import Traces
+from .versions import rebased
 
 _LABELS = ("tags", "entities", "relations", "participants", "location", "outcome")
 
@@ -87,7 +88,7 @@ class Sieve:
             is_anew = is_drawn(row) and not beneath[-1].depth and not self._rests_on_erased(row)
             kept = row if is_anew else None
         else:
-            kept = self._later_version(row, beneath[-1], left[-1])
+            kept = self._later_version(row, in_force(beneath) or row, in_force(left) or row)
         became[row.seq] = kept
         if kept is not None:
             yield kept

@@ -65,6 +65,14 @@ def in_force(versions: Iterable[V]) -> V | None:
     return winner
 
 
+def by_key(rows: Iterable[ItemRow]) -> dict[str, list[ItemRow]]:
+    """The items, and each one's versions, in the order written."""
+    versions: dict[str, list[ItemRow]] = {}
+    for row in sorted(rows):
+        versions.setdefault(row.key, []).append(row)
+    return versions
+
+
 def get(path: TurnPath, kind: str, key: str) -> Item | None:
     """The version in force, unless it is a removal."""
     rows = items.versions(path.timeline.db, path.timeline.number, kind, key)
@@ -74,10 +82,7 @@ def get(path: TurnPath, kind: str, key: str) -> Item | None:
 
 def every(path: TurnPath, kind: str) -> list[Item]:
     """All that are in force, in the order first written. Linear in the kind: not for a turn's path."""
-    versions: dict[str, list[ItemRow]] = {}
-    for row in sorted(rows_on(path, kind), key=lambda row: row.seq):
-        versions.setdefault(row.key, []).append(row)
-    winners = (in_force(rows) for rows in versions.values())
+    winners = map(in_force, by_key(rows_on(path, kind)).values())
     return [Item.of(row) for row in winners if row is not None and row.body is not None]
 
 

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 
 from markdown_it import MarkdownIt
 
-from .._memory.consolidate.batch import fingerprint
-from .._memory.entry import checked
+from .._memory.entry import checked, fingerprint
 from ..errors import PunchcardError, StoreError, UsageError
 from ..limits import DEFAULT_LIMITS
 from .digest import Digest

@@ -10,9 +10,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from .._memory import Memory
-from .._memory.consolidate.batch import fingerprint
 from .._memory.consolidate.learning import annotate
-from .._memory.entry import MEMORY
+from .._memory.entry import MEMORY, fingerprint
 from .._memory.events import new_id
 from .._memory.rules.facts import Reading, read_memory
 from .._memory.rules.names import Cast

@@ -129,3 +129,161 @@ def test_an_updated_entry_gives_back_what_it_gained_from_a_deleted_message(runti
     session.delete(source.id)
     after = session.memory.get(mine.id)
     assert (after.tags, after.confidence) == (("family",), 0.7)
+
+
+ANN = {"scope": "private", "owner": "Ann"}
+
+
+def changed_back_then(session, id, turn, **changes):
+    """Update an entry from an earlier turn on, and come back."""
+    head = session.head
+    session.checkout(turn.id)
+    session.memory.update(id, **changes)
+    session.checkout(head.id)
+
+
+@pytest.fixture
+def entry_and_turns(runtime):
+    session = runtime.create_session(CARDS, user="Kai", greeting=None)
+    session.append("user", "Hello.")
+    entry = session.memory.add("Mira lives in Oslo.")
+    return session, entry.id, [session.append("user", f"Go on, {n}.") for n in range(3)]
+
+
+def test_a_change_at_an_earlier_turn_keeps_what_a_later_one_changed(entry_and_turns):
+    session, id, turns = entry_and_turns
+    session.memory.update(id, "Mira lives in Bergen.", access=ANN)
+    for importance in (0.8, 0.9):
+        changed_back_then(session, id, turns[0], importance=importance)
+    entry = session.memory.get(id)
+    assert (entry.content, entry.importance) == ("Mira lives in Bergen.", 0.9)
+    assert [hit.content for hit in session.memory.search("Mira")] == [entry.content]
+    assert "Mira" not in session.render(actor="Bo").text
+
+    session.edit(turns[1].id, "Well?")
+    assert session.memory.get(id).content == entry.content
+    session.delete(turns[0].id)
+    assert session.memory.get(id).content == entry.content and not session.memory.all(actor="Bo")
+
+
+@pytest.mark.parametrize("undo", ["delete", "erase"])
+def test_the_newest_text_wins_until_its_turn_is_deleted(entry_and_turns, undo):
+    session, id, turns = entry_and_turns
+    session.memory.update(id, "Mira lives in Bergen.", pinned=True)
+    changed_back_then(session, id, turns[0], content="Mira lives in Tromso.")
+    assert (session.memory.get(id).content, session.memory.get(id).pinned) == ("Mira lives in Tromso.", True)
+    if undo == "delete":
+        session.delete(turns[0].id)
+        assert contents(session) == ["Mira lives in Bergen."]
+    else:
+        session.memory.forget(id, erase=True)
+        assert b"Mira" not in session.export_save()
+
+
+def test_a_change_at_an_earlier_turn_revives_nothing(entry_and_turns):
+    session, id, turns = entry_and_turns
+    other = session.memory.add("Kai works at Redmill.")
+    session.memory.forget(id)
+    session.append("assistant", '<Remember replaces="his job">Kai works at Bluequay.</Remember>')
+    changed_back_then(session, id, turns[0], pinned=True)
+    changed_back_then(session, other.id, turns[2], importance=0.7)
+    assert contents(session) == ["Kai works at Bluequay."]
+
+    session.edit(session.head.id, "Hm.")
+    assert [(each.content, each.importance) for each in session.memory.all()] == [(other.content, 0.7)]
+
+
+def test_opening_an_entry_at_an_earlier_turn_does_not_tell_a_later_secret(entry_and_turns):
+    session, id, turns = entry_and_turns
+    changed_back_then(session, id, turns[0], access=ANN)
+    session.memory.update(id, "Mira is a spy.")
+    changed_back_then(session, id, turns[0], access={"scope": "global"})
+    assert contents(session) == ["Mira is a spy."] and not session.memory.all(actor="Bo")
+    session.checkout(turns[1].id)
+    assert [each.content for each in session.memory.all(actor="Bo")] == ["Mira lives in Oslo."]
+
+
+def lamps(runtime, count, **memory):
+    preset = {"extends": "roleplay", "memory": {"buffer": 8, "consolidate": False, "recall": False, **memory}}
+    session = runtime.create_session(CARDS, user="Kai", greeting=None, preset=preset)
+    text = "Helo. I promise to light lamp {} at the harbour."
+    turns = [session.append("user", text.format(number)) for number in range(count)]
+    session.consolidate()
+    return session, turns
+
+
+def consolidate_at(session, *turns):
+    head = session.head
+    for turn in turns:
+        session.checkout(turn.id)
+        session.consolidate()
+        assert turn.text.removeprefix("Helo. ") in "".join(contents(session, "scene"))
+    session.checkout(head.id)
+
+
+@pytest.mark.parametrize("mended", [None, 0, 25, 28, 30, 39])
+def test_consolidating_inside_a_finished_scene_leaves_its_own_branch_as_it_was(runtime, mended):
+    session, turns = lamps(runtime, 40)
+    session.memory.update(session.memory.by_tag("scene")[3].id, "They lit eight lamps.")
+    before = sorted(contents(session, "scene"))
+    # The second of these closes a chapter too.
+    consolidate_at(session, turns[26], turns[28])
+    if mended is not None:
+        session.edit(turns[mended].id, turns[mended].text.replace("Helo", "Hello"))
+    session.consolidate()
+    assert sorted(contents(session, "scene")) == before
+    assert (len(contents(session, "chapter")), len(contents(session, "reflection"))) == (1, 5)
+
+
+def test_a_prompt_prints_the_corrected_summary_and_not_the_shorter_one(runtime):
+    session, turns = lamps(runtime, 8, summary_share=0.5)
+    session.memory.update(session.memory.by_tag("scene")[0].id, "They lit eight lamps.")
+    consolidate_at(session, turns[4])
+    session.archive(turns[2].id)
+    assert [each.content for each in session.render().punchcards.summaries] == ["They lit eight lamps."]
+
+
+def test_a_shorter_scene_gives_way_on_each_old_branch_and_stands_on_a_new_one(runtime):
+    session, turns = lamps(runtime, 6)
+    session.checkout(turns[4].id)
+    other = session.append("user", "I promise to ring the bell.")
+    session.consolidate()
+    consolidate_at(session, turns[2])
+    for end in (turns[5], other):
+        session.checkout(end.id)
+        assert [each.turn_id for each in session.memory.by_tag("scene")] == [end.id]
+    session.checkout(turns[2].id)
+    new = session.append("user", "I promise to row home.")
+    session.consolidate()
+    assert [each.turn_id for each in session.memory.by_tag("scene")] == [turns[2].id, new.id]
+
+
+def test_consolidating_before_an_edit_s_copies_are_read_again_tells_nothing_twice(runtime):
+    session, turns = lamps(runtime, 12, buffer=4)
+    session.delete(turns[0].id)
+    consolidate_at(session, list(session.history())[3])
+    session.consolidate()
+    told = "\n".join(contents(session, "scene"))
+    assert [told.count(f"lamp {number} ") for number in range(12)] == [0, *[1] * 11]
+
+
+@pytest.mark.parametrize("mended", [0, 39])
+def test_a_corrected_chapter_is_not_made_again_for_a_later_correction_of_its_scene(runtime, mended):
+    session, turns = lamps(runtime, 40)
+    session.memory.update(session.memory.by_tag("chapter")[0].id, "They lit many.")
+    session.memory.update(session.memory.by_tag("scene")[0].id, "They lit eight.")
+    session.edit(turns[mended].id, turns[mended].text.replace("Helo", "Hello"))
+    session.consolidate()
+    assert contents(session, "chapter") == ["They lit many."]
+
+
+def test_a_deleted_correction_goes_though_an_earlier_turn_was_consolidated_since(entry_and_turns):
+    session, id, turns = entry_and_turns
+    session.memory.update(id, "Mira lives in Bergen.")
+    last = session.append("user", "Well?")
+    session.checkout(turns[0].id)
+    session.consolidate()
+    session.checkout(last.id)
+    session.memory.update(id, importance=0.9)
+    session.delete(turns[2].id)
+    assert (session.memory.get(id).content, session.memory.get(id).importance) == ("Mira lives in Oslo.", 0.9)

@@ -92,9 +92,15 @@ FAULTS = {
         "punchcard._turn.commit.checked_time", lambda real: lambda at, what: at, ("year_one",)
     ),
     "a corrected entry keeps the names of its old text": Fault(
-        "punchcard._memory.consolidate.phases.reworded",
+        "punchcard._memory.memories.reworded",
         lambda real: lambda memory, content: memory,
         ("remember", "update", "consolidate"),
+    ),
+    "a change at an earlier turn undoes a later turn's": Fault(
+        "punchcard._memory.memories.restated", _always([]), ("remember", "update", "checkout")
+    ),
+    "a shorter scene's summary stands beside the corrected one": Fault(
+        "punchcard._memory.consolidate.story.giving_way", _always(()), ("correct", "consolidate", "checkout")
     ),
 }
 

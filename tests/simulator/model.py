@@ -125,6 +125,10 @@ class Turn:
         return turns[::-1]
 
 
+def _by_order(turns):
+    return sorted((item for turn in turns for item in turn.items), key=lambda item: item.order)
+
+
 def setting(name, value):
     return next(_order), name, value
 
@@ -155,13 +159,31 @@ class Story:
         turn = self.turns[0] if everywhere else self.head
         turn.items += (item,)
 
+    def restate(self, version):
+        """Anchor a change, which a later turn takes up without losing what it changed itself."""
+        later = []
+        for turn in self.turns:
+            above = turn.path()[:-1]
+            if self.head in above:
+                orders = [item.order for each in above for item in each.items if item.key == version.key]
+                own = (item for item in turn.items if item.key == version.key)
+                later += [(turn, item) for item in own if item.order > max(orders, default=0)]
+        self.anchor(version)
+        for turn, item in sorted(later, key=lambda each: each[1].order):
+            if item.markers and not version.keeps_text:
+                item = replace(item, markers=version.markers, keeps_text=True)
+            turn.items += (replace(item, access=item.access & version.access, order=next(_order)),)
+
     def rewrite(self, changed, fields):
         """Edit a turn of the path, or with no ``fields`` delete it."""
         path = self.head.path()
         self.head = changed.parent
         later = path[path.index(changed) + 1 :]
+        # A version that an earlier turn's has overruled is not taken along.
+        newest = {item.key: item.order for item in _by_order(self.head.path())}
         for turn in later if fields is None else [replace(changed, **fields), *later]:
-            self.head = replace(turn, parent=self.head, id=None)
+            items = tuple(item for item in turn.items if item.order > newest.get(item.key, 0))
+            self.head = replace(turn, parent=self.head, id=None, items=items)
             self.turns.append(self.head)
 
     def erase(self, turns):
@@ -211,14 +233,13 @@ class Moment:
         self.books = [story.books[name] for name in (*story.cards, *self.setup["lorebooks"])]
         written = [item for each in self.path for item in each.elements]
         self.notes = {item.key for item in written}
-        anchored = sorted((item for each in self.path for item in each.items), key=lambda item: item.order)
         # A note that the host has written on every branch stands apart from its reply.
         lasting = {None, *self.notes, *(item.key for item in self.path[0].items)}
-        standing = [item for item in anchored if item.note in lasting]
+        standing = [item for item in _by_order(self.path) if item.note in lasting]
         depths = {id(item): depth for depth, each in enumerate(self.path) for item in each.items}
         self.items, versions = {}, []
         for item in [*written, *standing]:
-            # The newest version holds whole, and it was made from what its own turn had.
+            # The newest version holds, and it was made from what its own turn had.
             depth = depths.get(id(item), 0)
             beneath = [each for at, each in versions if each.key == item.key and at <= depth]
             if item.keeps_text and beneath and beneath[-1].markers:

@@ -191,10 +191,15 @@ class Player:
 
     def _check_corrections(self, moment):
         """No summary says again what a corrected or a forgotten one said."""
-        struck = {marker for item in moment.items.values() if item.kind == "struck" for marker in item.struck}
+        struck = [(turn, item) for turn in moment.path for item in turn.items if item.struck]
+        turns = {turn.id: turn for turn in moment.path}
         for entry in self.session.memory.by_tag("scene", actor=HOST) if struck else ():
-            if not struck.isdisjoint(markers_in(entry.content)):
-                raise Failure("lost correction", "summaries", f"{entry.content!r} is back")
+            end = turns[entry.turn_id]
+            for turn, item in struck:
+                # A branch that had a longer scene already keeps its own summary of that.
+                is_older = end.origin < item.order and turn in end.path()[:-1]
+                if not is_older and not markers_in(entry.content).isdisjoint(item.struck):
+                    raise Failure("lost correction", "summaries", f"{entry.content!r} is back")
 
     # Stories and runtimes
 
@@ -434,7 +439,8 @@ class Player:
             self.model.head = turns[-1].parent
         else:
             if how == "reword":
-                chat[-1]["content"] = f"Well. {chat[-1]['content']}"
+                # In words that no branch has, or the proxy would go back to that one.
+                chat[-1]["content"] = f"Well, {n}. {chat[-1]['content']}"
                 self._rewrite(turns[-1], {})
             chat.append({"role": "user", "content": sentence(n * 10 + 5)})
             self.model.add(role="user", speaker=USER, access=self._audience(USER, None), said=(n * 10 + 5,))
@@ -578,7 +584,12 @@ class Player:
         is_note = item.key in self.model.at().notes and not everywhere
         keeps_text = "markers" not in fields and not everywhere
         fields = {"markers": item.markers, "access": item.access, "keeps_text": keeps_text, **fields}
-        self._anchor(Item(item.kind, item.key, note=item.key if is_note else None, **fields), everywhere)
+        version = Item(item.kind, item.key, note=item.key if is_note else None, **fields)
+        if version.markers and not everywhere:
+            self.model.restate(version)
+            self.prompts.clear()
+        else:
+            self._anchor(version, everywhere)
 
     def update(self, n, pick, what, access=None, everywhere=False):
         item, id = self._item(pick, "memory")
@@ -666,6 +677,7 @@ class Player:
         self._rewrite(turn, fields, is_typo=how == "typo")
         if how == "typo" and any(item.kind == "struck" for item in self.model.at().items.values()):
             self.consolidate(n)
+            self._follow_head()
             self._check_corrections(self.model.at())
         self._glance(n)
 

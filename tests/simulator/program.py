@@ -89,6 +89,7 @@ class _Generator:
     def plots(self):
         """Runs of steps that depend on each other, which chance alone seldom lines up."""
         box, access = {"box": "hall", "key": self.one("a", "b")}, self.one(*_SECRETS)
+        say = {"do": "say", "speaker": USER}
         return [
             [
                 {"do": "say", "speaker": "Ann", "command": list(box.values())},
@@ -101,7 +102,18 @@ class _Generator:
                 {"do": "answer", "actor": "Ann"},
                 {"do": "apply", "op": "trust", "name": "Ann"},
             ],
+            self.there_and_back(
+                {"do": "remember"}, *({"do": "update", **self.update(), "pick": 0} for _ in "ab")
+            ),
+            self.there_and_back(
+                say, {"do": "correct", "pick": 0, "what": "content", "tag": "scene"}, {"do": "consolidate"}
+            ),
         ]
+
+    def there_and_back(self, first, later, earlier):
+        """``later`` is done a turn after ``first``, and then ``earlier`` back at the turn of ``first``."""
+        say = {"do": "say", "speaker": USER}
+        return [first, say, later, say, {"do": "checkout", "pick": 1}, earlier, {"do": "checkout", "pick": 0}]
 
     def chance(self, share):
         return self.random.random() < share

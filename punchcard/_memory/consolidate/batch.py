@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
 from ..._access import GLOBAL, Access
@@ -11,7 +10,7 @@ from ..._base.cache import cached_property
 from ..._story import Draft, Record, TurnPath, items
 from ..._story.sql import ranks
 from .. import repository
-from ..entry import CONSOLIDATION, MEMORY, Memory, to_body
+from ..entry import CONSOLIDATION, MEMORY, Memory, fingerprint, to_body
 from ..events import EVENT, Event
 from ..graph import alias_drafts
 from .report import Report
@@ -49,10 +48,6 @@ def _members(access: Access) -> set[str] | None:
 def above(memory: Memory) -> float:
     """The importance of what corrects it."""
     return min(round(memory.importance + 0.001, 4), 1.0)
-
-
-def fingerprint(*parts: object) -> str:
-    return blake2b(ascii(parts).encode(), digest_size=6).hexdigest()
 
 
 def memory_id(turn: Record, name: object) -> str:

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..entry import CONSOLIDATION
+from ..entry import CONSOLIDATION, fingerprint
 from ..rules.claim import contradicts
 from ..rules.facts import Reading
 from ..rules.text import STOP_WORDS, words
-from .batch import covers, fingerprint
+from .batch import covers
 from .llm_tasks import LlmTasks
 from .report import Report
 from .working_set import WorkingEntry

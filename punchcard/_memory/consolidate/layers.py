@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from ..._access import GLOBAL, Access
 from ..._story import Record, TurnPath
-from ..._story.sql.items import versions_of_many
-from ..entry import MEMORY, Memory
+from ..entry import Memory, fingerprint
+from ..repository import versions_on
 from ..rules.quotes import WORTH_KEEPING, importance
 from ..rules.summary import has_cues, most_central
 from ..rules.text import size, split_sentences
-from .batch import Batch, fingerprint, memory_id
+from .batch import Batch, memory_id
 from .llm_tasks import LlmTasks
 from .scene import Strand
 from .summaries import LINES, Line, Progress, lines_of
@@ -41,8 +41,7 @@ def add_summary(
     batch: Batch, tag: str, last: Record, since: int, summary: str | list[Line], access: Access
 ) -> str:
     """Of lines, the weightiest that fit are kept, each with its weight and the id of its quote."""
-    known_as = {"content": "", "type": "summary", "tags": [tag]}
-    if id := batch.skipped(last, known_as if access == GLOBAL else {**known_as, "access": access.to_json()}):
+    if id := _skipped(batch, tag, last, access):
         return id
     meta = {}
     if not isinstance(summary, str):
@@ -52,6 +51,11 @@ def add_summary(
     batch.report.count("reflections" if tag == "reflection" else "summaries")
     fields = {"content": summary, "type": "summary", "access": access, "tags": (tag,), "decay_rate": 1.0}
     return batch.add((tag, access), last, since, meta=meta, **fields).id
+
+
+def _skipped(batch: Batch, tag: str, last: Record, access: Access) -> str | None:
+    known_as = {"content": "", "type": "summary", "tags": [tag]}
+    return batch.skipped(last, known_as if access == GLOBAL else {**known_as, "access": access.to_json()})
 
 
 def add_scene(progress: Progress, summaries: list[str], batch: Batch, tasks: LlmTasks) -> Progress:
@@ -68,32 +72,30 @@ def add_scene(progress: Progress, summaries: list[str], batch: Batch, tasks: Llm
 
 def _condense(layer: str, ids: Sequence[str], last: Record, batch: Batch, tasks: LlmTasks) -> list[str]:
     """From the summaries as they stand now, so that a person's correction reaches the layers above."""
-    if _are_changed_after(ids, last, batch.path):
-        # It holds the correction, and so must go when that is undone.
-        last = batch.path.head
+    # If it holds a later correction, it must go when that is undone.
+    anchor = batch.path.head if _are_changed_after(ids, last, batch.path) else last
     sources: dict[Access, list[Memory]] = {}
     for memory in filter(None, map(batch.memory, ids)):
         sources[memory.access] = [*sources.pop(memory.access, ()), memory]
     condensed = []
     for access, memories in list(sources.items())[-_ACCESSES_PER_LAYER:]:
         # Another branch from that turn may have done it already.
-        if batch.memory(id := memory_id(last, (layer, access))):
-            condensed.append(id)
+        id = memory_id(last, (layer, access))
+        if made := id if versions_on(batch.path, [id]) else _skipped(batch, layer, last, access):
+            condensed.append(made)
             continue
         lines = [line for memory in memories for line in lines_of(memory) or _sentences_of(memory)]
         told = tasks and tasks.summary(
             [s for n, line in enumerate(lines) for s in split_sentences(line.text, "", n)]
         )
         if lines:
-            condensed.append(add_summary(batch, layer, last, 0, told or lines, access))
+            condensed.append(add_summary(batch, layer, anchor, 0, told or lines, access))
     return condensed
 
 
 def _are_changed_after(ids: Sequence[str], turn: Record, path: TurnPath) -> bool:
-    rows = versions_of_many(path.timeline.db, path.timeline.number, MEMORY, ids)
-    return any(
-        row.since is None and row.depth > turn.depth and path.holds(row.turn, row.depth) for row in rows
-    )
+    rows = (row for each in versions_on(path, ids).values() for row in each)
+    return any(row.since is None and row.depth > turn.depth for row in rows)
 
 
 def _sentences_of(prose: Memory) -> list[Line]:

@@ -10,7 +10,7 @@ from ..._base.cache import cached_property
 from ..._base.json import decode
 from ..._story import Draft, Record
 from ..._story.sql.items import newest_versions
-from ..entry import MEMORY, NOTE, QUOTE, Memory, Relation
+from ..entry import MEMORY, NOTE, QUOTE, Memory, Relation, fingerprint
 from ..graph import ALIAS
 from ..rules.claim import Claim, contradicts
 from ..rules.cues import CONFESSION, subjects_in
@@ -19,7 +19,7 @@ from ..rules.facts import says_only
 from ..rules.names import Cast
 from ..rules.quotes import CORRECTING, NEW_NAME, WORTH_KEEPING, Quote, bearing, importance
 from ..rules.text import fold
-from .batch import SAYS_MORE, Batch, above, covers, fingerprint
+from .batch import SAYS_MORE, Batch, above, covers
 from .scene import Scene, Strand
 
 _DESCRIPTIONS = ("is_a", "wants")

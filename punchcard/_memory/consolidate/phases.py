@@ -1,18 +1,17 @@
 """Memory consolidation. Each phase is saved before the next, and finds nothing to do a second time."""
 
 from collections.abc import Callable
-from dataclasses import astuple, replace
 from datetime import datetime
 from typing import Any
 
 from ..._story import TurnPath
 from .. import repository
 from ..checks import folded
-from ..entry import CONSOLIDATION, DAY, QUOTE, Memory, Relation, access_boost, decayed
+from ..entry import CONSOLIDATION, DAY, QUOTE, Memory, Relation, access_boost, decayed, fingerprint
 from ..rules.facts import Reading, read_memory, read_quote, sounds_unsure
 from ..rules.names import Cast
 from ..rules.text import split_sentences
-from .batch import fingerprint
+from ..versions import mark_of
 from .conflicts import ask_about_the_alike, merge_duplicates, resolve_conflicts, weigh_beliefs
 from .learning import BELIEF_CONFIDENCE, annotate
 from .llm_tasks import LlmTasks
@@ -136,35 +135,10 @@ def _annotate(
     earlier = meta.get("found", ())
     all_found = memory.source == CONSOLIDATION and "found" not in meta
     given_names = [] if all_found else [name for name in memory.entities if name not in earlier]
-    given = [] if all_found else [each for each in memory.relations if _mark(each) not in earlier]
+    given = [] if all_found else [each for each in memory.relations if mark_of(each) not in earlier]
     names = [name for name in dict.fromkeys(names) if name.casefold() not in folded(given_names)]
     relations = [each for each in dict.fromkeys(relations) if each not in given]
-    meta |= {"read": fingerprint(memory.content), "found": [*names, *map(_mark, relations)], "about": about}
+    meta |= {"read": fingerprint(memory.content), "found": [*names, *map(mark_of, relations)], "about": about}
     if not about:
         del meta["about"]
     entry.change(entities=(*given_names, *names), relations=(*given, *relations), meta=meta)
-
-
-def reworded(memory: Memory, content: str) -> Memory:
-    """Less what was found in its old text and is not in the new, which the sheet would go on printing."""
-    found, text = memory.meta.get("found"), content.casefold()
-
-    def is_stale(mark: str, *names: str) -> bool:
-        is_found = memory.source == CONSOLIDATION if found is None else mark in found
-        return is_found and any(name.casefold() not in text for name in names)
-
-    meta = {key: value for key, value in memory.meta.items() if key != "about"}
-    if found is not None:
-        meta["found"] = [each for each in found if each not in memory.entities or not is_stale(each, each)]
-    return replace(
-        memory,
-        entities=tuple(name for name in memory.entities if not is_stale(name, name)),
-        relations=tuple(
-            each for each in memory.relations if not is_stale(_mark(each), each.source, each.target)
-        ),
-        meta=meta,
-    )
-
-
-def _mark(relation: Relation) -> str:
-    return fingerprint(astuple(relation))

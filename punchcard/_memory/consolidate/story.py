@@ -1,16 +1,16 @@
 """Consolidates a story one scene at a time. Each scene is one transaction, so a kill loses only work."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 
 from ..._access import Access
-from ..._story import Draft, Item, Record, Setup, Timeline, TurnPath, items, writing
+from ..._story import Draft, Item, Record, Setup, Timeline, writing
+from ..entry import fingerprint
 from ..repository import ARCHIVE, first_unarchived
 from ..rules.summary import reflect
-from .batch import SKIP, Batch, fingerprint
+from .batch import Batch
+from .bounds import SCENE, depth_of_message, giving_way, next_bounds, overruled
 from .layers import add_scene, add_summary, is_quoted, quoted_lines
 from .learning import Learner
 from .llm_tasks import LlmTasks
@@ -19,8 +19,6 @@ from .report import Report
 from .scene import Scene
 from .summaries import UNSETTLED, Line, Progress, progress_on
 
-# Holds the ids of a scene's summaries. Unlike the progress, it survives an edit of an earlier turn.
-SCENE = "scene"
 _QUOTES_PER_REFLECTION = 2
 
 
@@ -88,9 +86,9 @@ class StoryConsolidation:
         progress = progress_on(self._path)
         if progress.shown >= self._path.head.totals.shown:
             return Report()
-        last, copied = _scene_end(self._path, progress, self._settings.buffer)
-        batch = Batch(self._timeline.path(last), progress.depth + 1)
-        self._read(batch, progress, copied)
+        before, last, copied = next_bounds(self._path, progress, self._settings.buffer)
+        batch = Batch(self._timeline.path(last), before.depth + 1)
+        self._read(batch, before, copied)
         if self._settings.keep is not None:
             _archive(batch, last.totals.shown - self._settings.keep)
         self._yield_or_cancel()
@@ -99,6 +97,9 @@ class StoryConsolidation:
             if progress_on(self._path).depth != progress.depth:
                 return Report()
             writer.anchor(batch.drafts)
+            if before != progress:
+                writer.anchor(overruled(batch.path, batch.since))
+            writer.anchor(giving_way(batch.path))
         return batch.report
 
     def _setup_of(self, records: Sequence[Record], progress: Progress) -> Setup:
@@ -125,42 +126,6 @@ class StoryConsolidation:
         batch.drafts.append(progress.draft(last))
 
 
-def _scene_end(path: TurnPath, progress: Progress, buffer: int) -> tuple[Record, Item | None]:
-    """Where the next scene ends, and its marker if an edit copied it here whole."""
-    end = _depth_of_message(path, progress.shown + buffer, progress.depth)
-    reach = _depth_of_message(path, progress.shown + 2 * buffer, end)
-    ahead = partial(items.rows_on, path, depth=max(reach, end + 2 * buffer), floor=progress.depth + 1)
-    # A scene whose summary the host has changed is read again within the same bounds.
-    skips = [
-        row
-        for row in ahead(SKIP)
-        if Item.of(row).body[0] in ("scene", "reflection")
-        and path.record_at(row.depth).totals.shown > progress.shown
-    ]
-    for row in sorted([*ahead(SCENE), *skips], key=lambda row: (row.depth, row.kind != SCENE, row.seq)):
-        start = row.since or 0
-        if start <= progress.depth:
-            continue
-        if path.record_at(start - 1).totals.shown == progress.shown:
-            return path.record_at(row.depth), Item.of(row) if row.kind == SCENE else None
-        return path.record_at(min(end, start - 1)), None
-    return path.record_at(end), None
-
-
-def _depth_of_message(path: TurnPath, shown: int, after: int) -> int:
-    """Of the ``shown``-th message of the history, or of the last one if there are fewer."""
-    shown = min(shown, path.head.totals.shown)
-
-    def count(depth: int) -> int:
-        return path.record_at(depth).totals.shown
-
-    # No turn holds two messages, so it lies at least as far ahead as there are messages to go.
-    low = after + shown - count(after)
-    if count(low) >= shown:
-        return low
-    return bisect_right(range(path.head.depth + 1), shown - 1, low, key=count)
-
-
 def _config(setup: Setup) -> str:
     return fingerprint(setup.config["cards"], setup.user)
 
@@ -169,5 +134,5 @@ def _archive(batch: Batch, messages: int) -> None:
     path, floor = batch.path, first_unarchived(batch.path)
     archived = path.record_at(min(max(floor - 1, 0), path.head.depth)).totals.shown
     if messages > archived:
-        batch.drafts.append(Draft(ARCHIVE, "", _depth_of_message(path, messages, 0) + 1, path.head, since=0))
+        batch.drafts.append(Draft(ARCHIVE, "", depth_of_message(path, messages, 0) + 1, path.head, since=0))
         batch.report.count("archived", messages - archived)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from datetime import date
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from ..._access import Access
@@ -11,8 +11,7 @@ from ..._base.cache import SHEETS, Cache
 from ..._story import Draft, Item, Record, Setup, TurnPath, items
 from ..._story.sql.sessions import Position
 from .. import repository
-from ..entry import Memory
-from .batch import fingerprint
+from ..entry import Memory, fingerprint
 
 PROGRESS = "progress"
 # The newest messages are the ones that get swiped and edited, so the background leaves them alone.
@@ -79,8 +78,8 @@ class Progress:
         return Draft(PROGRESS, "", [getattr(self, each.name) for each in fields(self)], last, since=0)
 
 
-def progress_on(path: TurnPath) -> Progress:
-    item = next(items.deepest(path, PROGRESS), None)
+def progress_on(path: TurnPath, depth: int | None = None) -> Progress:
+    item = next(items.deepest(path, PROGRESS, depth), None)
     return Progress(*item.body) if item else Progress()
 
 
@@ -115,8 +114,7 @@ class Summaries:
         key = (path.timeline.number, window)
         read = self._reads.get(key)
         if read is None or not read.holds_on(path, position):
-            progress = _progress_through(path, window - 1, reach)
-            written = repository.as_written(path, [id for _, id in progress.layers()])
+            progress, written = _told_through(path, window - 1, reach)
             found = ((layer, written.get(id)) for layer, id in progress.layers())
             layers = [(layer, each, tuple(lines_of(each))) for layer, each in found if each is not None]
             weight = 4096 + sum([2 * len(each.content) + 1024 for _, each, _ in layers])
@@ -158,11 +156,18 @@ def _quote(records: list[Record], setup: Setup) -> list[tuple[Line, Access]]:
     return [(line, access) for _, line, access in sorted(found, key=lambda each: each[0])]
 
 
-def _progress_through(path: TurnPath, depth: int, reach: int) -> Progress:
-    found: Item | None = None
-    for item in items.deepest(path, PROGRESS, depth + reach):
-        if item.depth >= depth or found is None:
-            found = item
-        if item.depth <= depth:
-            break
-    return Progress(*found.body) if found else Progress()
+def _told_through(path: TurnPath, depth: int, reach: int) -> tuple[Progress, dict[str, Memory]]:
+    """The first progress that reaches ``depth``, or else the last before it; and its summaries."""
+    reaching = reversed(list(items.rows_on(path, PROGRESS, depth + reach, floor=depth)))
+    for row in chain(reaching, items.rows_on(path, PROGRESS, depth - 1)):
+        progress = Progress(*Item.of(row).body)
+        written = repository.as_written(path, [id for _, id in progress.layers()])
+        if not _gave_way(path, [id for id in progress.scenes[-1] if id not in written]):
+            return progress, written
+    return Progress(), {}
+
+
+def _gave_way(path: TurnPath, ids: list[str]) -> bool:
+    """Whether a longer scene removed these summaries, and not the host."""
+    rows = (row for each in repository.versions_on(path, ids).values() for row in each)
+    return any(row.body is None and row.since is not None for row in rows)

@@ -38,14 +38,8 @@ class WorkingSet:
     def __init__(self, path: TurnPath, now: datetime) -> None:
         self.path = path
         self.now = now
-        versions: dict[str, list[ItemRow]] = {}
-        for row in items.rows_on(path, MEMORY):
-            versions.setdefault(row.key, []).append(row)
-        found = (_entry(path, rows) for rows in versions.values())
-        order = {key: min(row.seq for row in rows) for key, rows in versions.items()}
-        self.entries = sorted(
-            filter(None, found), key=lambda each: (each.stated, each.memory.updated_at, order[each.memory.id])
-        )
+        found = (_entry(path, rows) for rows in items.by_key(items.rows_on(path, MEMORY)).values())
+        self.entries = sorted(filter(None, found), key=lambda each: (each.stated, each.memory.updated_at))
 
     def current(self) -> list[WorkingEntry]:
         """In the order in which they were stated."""

@@ -53,6 +53,9 @@ _BETWEEN = Statement(
     .where(matching(_c.session, _c.kind), _c.depth.between(bindparam("low"), bindparam("high")))
     .limit(bindparam("limit"))
 )
+_SPANNING = Statement(
+    _OF_KIND.where(_c.depth.between(bindparam("low"), bindparam("high")), _c.since < bindparam("low"))
+)
 _DRAWN_FROM = Statement(
     select(_c.turn, _c.key).where(
         matching(_c.session, _c.kind),
@@ -135,6 +138,12 @@ def deepest(db: Database, session: int, kind: str, before: tuple[int, int], limi
 def keys_between(db: Database, session: int, kind: str, low: int, high: int, limit: int) -> list[str]:
     """One for each version at these depths, both included, on every branch."""
     return [key for (key,) in db.read(_BETWEEN, session=session, kind=kind, low=low, high=high, limit=limit)]
+
+
+def spanning(db: Database, session: int, kind: str, depth: int, within: int) -> list[ItemRow]:
+    """On every branch, those with sources both at ``depth`` and at most ``within`` turns after it."""
+    rows = db.read(_SPANNING, session=session, kind=kind, low=depth + 1, high=depth + within)
+    return [ItemRow(*row) for row in rows]
 
 
 def kinds(db: Database, session: int) -> list[str]:

@@ -1,0 +1,98 @@
+"""Where a scene begins and ends, among those that an edit copied or that another branch has finished.
+
+Going back into a finished scene and consolidating there makes a shorter one of the same messages. Where the
+longer one is on the path too, the shorter gives way.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from ..._story import Draft, Item, Record, TurnPath, items
+from ..._story.sql.items import ItemRow, spanning
+from .. import repository
+from ..entry import CONSOLIDATION, MEMORY
+from .batch import SKIP
+from .summaries import Progress, progress_on
+
+# Holds the ids of a scene's summaries. Unlike the progress, it survives an edit of an earlier turn.
+SCENE = "scene"
+_LONGEST_SCENE = 10_000
+
+
+class Bounds(NamedTuple):
+    before: Progress
+    last: Record
+    # Its marker, if an edit copied it here whole.
+    copied: Item | None = None
+
+
+def next_bounds(path: TurnPath, progress: Progress, buffer: int) -> Bounds:
+    """The scene starts where ``progress`` ends, unless that is inside a longer one."""
+
+    def shown_before(row: ItemRow) -> int:
+        return path.record_at((row.since or 1) - 1).totals.shown
+
+    end = depth_of_message(path, progress.shown + buffer, progress.depth)
+    reach = depth_of_message(path, progress.shown + 2 * buffer, end)
+    ahead = partial(items.rows_on, path, depth=max(reach, end + 2 * buffer), floor=progress.depth + 1)
+    skips = [
+        row for row in _of_scenes(ahead(SKIP)) if path.record_at(row.depth).totals.shown > progress.shown
+    ]
+    for row in sorted([*ahead(SCENE), *skips], key=lambda row: (row.depth, row.kind != SCENE, row.seq)):
+        start = row.since or 1
+        before = progress if start > progress.depth else progress_on(path, start - 1)
+        if shown_before(row) == before.shown:
+            return Bounds(before, path.record_at(row.depth), Item.of(row) if row.kind == SCENE else None)
+        if before is progress:
+            end = min(end, start - 1)
+            break
+    # It may lie inside another branch's scene, but never across the start of one.
+    later = (
+        row for row in _around(path.timeline.path(path.record_at(end))) if shown_before(row) > progress.shown
+    )
+    return Bounds(progress, path.record_at(min(((row.since or 1) - 1 for row in later), default=end)))
+
+
+def overruled(path: TurnPath, since: int) -> Iterator[Draft]:
+    """Removes the summaries of shorter scenes, at the end of the one from ``since`` to the path's head."""
+    rows = items.rows_on(path, MEMORY, path.head.depth - 1, floor=since)
+    for id, memory in repository.as_written(path, list(dict.fromkeys(row.key for row in rows))).items():
+        is_inside = path.id_at(since) <= (memory.turn_id or 0) < path.head.id
+        if is_inside and (memory.source, memory.type) == (CONSOLIDATION, "summary"):
+            yield Draft(MEMORY, id, None, path.head, since)
+
+
+def giving_way(path: TurnPath) -> Iterator[Draft]:
+    """For the scene that has just been written at the path's head, on each branch with a longer one."""
+    timeline = path.timeline
+    for turn, since in dict.fromkeys((row.turn, row.since or 1) for row in _around(path)):
+        yield from overruled(timeline.path(timeline.record(turn)), since)
+
+
+def _around(path: TurnPath) -> list[ItemRow]:
+    """The scenes, on any branch, that have the path's head inside them and go on."""
+    timeline, head = path.timeline, path.head
+    found = partial(spanning, timeline.db, timeline.number, depth=head.depth, within=_LONGEST_SCENE)
+    rows = (*found(SCENE), *_of_scenes(found(SKIP)))
+    return [row for row in rows if timeline.path(timeline.record(row.turn)).holds(head.id, head.depth)]
+
+
+def _of_scenes(skips: Iterable[ItemRow]) -> Iterator[ItemRow]:
+    """A scene whose summary the host has changed is read again within the same bounds."""
+    return (row for row in skips if Item.of(row).body[0] in ("scene", "reflection"))
+
+
+def depth_of_message(path: TurnPath, shown: int, after: int) -> int:
+    """Of the ``shown``-th message of the history, or of the last one if there are fewer."""
+    shown = min(shown, path.head.totals.shown)
+
+    def count(depth: int) -> int:
+        return path.record_at(depth).totals.shown
+
+    # No turn holds two messages, so it lies at least as far ahead as there are messages to go.
+    low = after + shown - count(after)
+    if count(low) >= shown:
+        return low
+    return bisect_right(range(path.head.depth + 1), shown - 1, low, key=count)
