@@ -24,7 +24,7 @@ from .events import Eraser, erasable, new_id
 from .graph import Entity, Graph, alias_drafts, describe_entity
 from .request import Hit, Request
 from .search.service import Search
-from .versions import restated, reworded
+from .versions import updated
 
 
 @refuses_long_integers
@@ -93,7 +93,9 @@ class Memories(Follower):
                 turn_id=None if repository.is_tenants(self._timeline) else turn.id,
                 **values,
             )
-            return self._write(writer, memory, turn)
+            self._check_size(encode(body := to_body(memory)))
+            writer.anchor([Draft(MEMORY, memory.id, body, turn), *alias_drafts(memory, turn, None)])
+            return memory
 
     def get(self, id: str, *, actor: str | None = None) -> Memory:
         """Also one that has expired or been superseded. One that ``actor`` may not know does not exist."""
@@ -109,8 +111,9 @@ class Memories(Follower):
         everywhere: bool = False,
         **changes: Any,
     ) -> Memory:
-        """Write a new version from the head on. It takes the keywords of ``add``, and ``superseded_by``.
+        """Set some fields from the head on. It takes the keywords of ``add``, and ``superseded_by``.
 
+        Later turns, and with ``everywhere`` all turns, keep their own changes to the other fields.
         ``access=None`` keeps the access, so that no secret is made global by default.
         """
         changes = {name: value for name, value in changes.items() if (name, value) != ("access", None)}
@@ -121,11 +124,12 @@ class Memories(Follower):
             if values.keys() & {"confidence", "decay_rate"}:
                 time = repository.story_time(path, now)
                 values = {"confidence": decayed(old, time, now), "decayed_at": time, **values}
-            new = replace(reworded(old, values.get("content", old.content)), updated_at=now, **values)
-            turn = self._anchor(writer, everywhere)
-            later = [] if everywhere else restated(path, old, new)
-            self._write(writer, new, turn)
-            writer.add_items(later)
+            rows = updated(path, old, values | {"updated_at": now}, self._anchor(writer, everywhere))
+            for row in rows:
+                self._check_size(row.body or b"")
+            writer.add_items(rows)
+            new = repository.entry(path, id) or old
+            writer.anchor(alias_drafts(new, self._anchor(writer, everywhere), None))
             return new
 
     def forget(
@@ -275,11 +279,8 @@ class Memories(Follower):
         """Every path runs through the root."""
         return self._timeline.record(ROOT) if checks.flag(everywhere, "everywhere") else writer.head
 
-    def _write(self, writer: Writer, memory: Memory, turn: Record) -> Memory:
-        body = to_body(memory)
-        self._timeline.store.limits.check("message_bytes", len(encode(body)), "the memory's size in bytes")
-        writer.anchor([Draft(MEMORY, memory.id, body, turn), *alias_drafts(memory, turn, None)])
-        return memory
+    def _check_size(self, body: bytes) -> None:
+        self._timeline.store.limits.check("message_bytes", len(body), "the memory's size in bytes")
 
     def _having(self, name: str, names: Callable[[Memory], Iterable[str]], actor: str | None) -> list[Memory]:
         wanted = name.strip().casefold()

@@ -1,16 +1,19 @@
 """Each version of an entry is stored whole, but stands only for what it changed in the one beneath it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, replace
+from itertools import dropwhile
 from typing import Any
 
-from .._access import narrowest_json
+from .._access import narrowest, narrowest_json
 from .._base.json import decode, encode
-from .._story import TurnPath, in_force
+from .._story import Record, TurnPath, in_force
 from .._story.sql.items import ItemRow, versions
 from .entry import CONSOLIDATION, MEMORY, Memory, Relation, fingerprint, from_body, to_body
 
 _ABSENT = object()
+# The fields that can tell a secret, and the one that keeps it.
+_GUARDED = ("content", "tags", "entities", "relations", "meta", "access")
 
 
 def beneath(row: ItemRow, earlier: Sequence[ItemRow]) -> ItemRow | None:
@@ -28,40 +31,46 @@ def rebased(row: ItemRow, old: ItemRow, base: ItemRow) -> ItemRow:
     """What ``row`` changed in ``old``, done to ``base`` instead."""
     if row.body is None or old.body is None or base.body is None or old.body == base.body:
         return row
-    written = decode(row.body)
-    body = _changed(decode(base.body), decode(old.body), written)
+    other, was, written = bodies = [decode(each) for each in (base.body, old.body, row.body)]
+    # Of what consolidation found in any of the three texts, only what is in the one that stands is kept.
+    text = (other if written.get("content") == was.get("content") else written).get("content", "")
+    body = _merged(*(_for_text(each, text) for each in bodies))
     if body.get("access") != written.get("access"):
         # It was written trusting the access that the dropped version gave.
         body["access"] = narrowest_json(each.get("access") for each in (written, body))
     return row._replace(body=encode(body))
 
 
-def restated(path: TurnPath, old: Memory, new: Memory) -> list[ItemRow]:
-    """The versions at turns after the head, each with the change from ``old`` to ``new``.
+def updated(path: TurnPath, old: Memory, changes: Mapping[str, Any], start: Record) -> list[ItemRow]:
+    """The rows that make ``changes`` from ``start`` on, to an entry that is ``old`` at the path's head.
 
-    The newest version is in force, so without these ``new`` would undo all that those turns changed.
+    The newest version is in force, so each one after ``start`` is written again, or its turn's own changes
+    would be undone.
     """
-    timeline, head = path.timeline, path.head
+    timeline = path.timeline
     every = versions(timeline.db, timeline.number, MEMORY, old.id)[::-1]
-    rows = []
+    mine = [row for row in every if path.holds(row.turn, row.depth)]
+    base = in_force(row for row in mine if row.depth <= start.depth) or mine[0]
+    first = _applied(base, old, changes)._replace(turn=start.id, depth=start.depth, since=None)
+    later = []
     for place, row in enumerate(every):
-        if row.depth > head.depth:
+        if row.depth > start.depth:
             own = timeline.path(timeline.record(row.turn))
             newer = (each for each in every[place:] if each.since is None and each.depth < row.depth)
-            if own.holds(head.id, head.depth) and not any(own.holds(each.turn, each.depth) for each in newer):
-                rows.append(_restated(row, _plain(old), _plain(new)))
-    return rows
+            if own.holds(start.id, start.depth) and not any(own.holds(e.turn, e.depth) for e in newer):
+                later.append(_applied(row, old, changes))
+    return [first, *dropwhile(lambda row: row.body == first.body, later)]
 
 
-def _restated(later: ItemRow, old: dict[str, Any], new: dict[str, Any]) -> ItemRow:
-    if later.body is None:
-        return later
-    base = decode(later.body)
-    body = _changed(base, old, new)
-    if _secret(new) != _secret(old) != _secret(base):
-        # Neither writer knew of the other's text, or of the other's access.
-        body["access"] = narrowest_json(each.get("access") for each in (new, base))
-    return later._replace(body=encode(body))
+def _applied(row: ItemRow, old: Memory, changes: Mapping[str, Any]) -> ItemRow:
+    """``changes`` were given by one who saw ``old``, and not this version."""
+    if row.body is None:
+        return row
+    own = from_body(Memory, row.key, decode(row.body))
+    new = replace(reworded(own, changes.get("content", own.content)), **changes)
+    if changes.keys() & _GUARDED and any(getattr(own, name) != getattr(old, name) for name in _GUARDED):
+        new = replace(new, access=narrowest([own.access, changes.get("access", old.access)]))
+    return row._replace(body=encode(to_body(new)))
 
 
 def reworded(memory: Memory, content: str) -> Memory:
@@ -92,25 +101,10 @@ def mark_of(relation: Relation) -> str:
     return fingerprint(astuple(relation))
 
 
-def _plain(memory: Memory) -> Any:
-    """As it reads back from a row, with lists for its tuples."""
-    return decode(encode(to_body(memory)))
-
-
-def _secret(body: dict[str, Any]) -> tuple[object, object]:
-    return body["content"], body.get("access")
-
-
-def _changed(base: dict[str, Any], old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """Of what consolidation found in any of their texts, only what is in the one that stands is kept."""
-    text = (base if new.get("content") == old.get("content") else new).get("content", "")
-
-    def cleaned(body: dict[str, Any]) -> Any:
-        return (
-            body if body.get("content", "") == text else _plain(reworded(from_body(Memory, "", body), text))
-        )
-
-    return _merged(*map(cleaned, (base, old, new)))
+def _for_text(body: dict[str, Any], text: str) -> Any:
+    if body.get("content", "") == text:
+        return body
+    return decode(encode(to_body(reworded(from_body(Memory, "", body), text))))
 
 
 def _merged(base: dict[str, Any], old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:

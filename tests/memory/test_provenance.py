@@ -1,6 +1,11 @@
 """What the host corrects or forgets stays so across an edit, and still goes with its source."""
 
+import json
+
 import pytest
+
+import punchcard
+from tests.lifecycle.stories import eventually, summaries
 
 CARDS = [{"name": "Ann"}, {"name": "Bo"}]
 SISTER = "My sister Mira lives in Oslo."
@@ -287,3 +292,105 @@ def test_a_deleted_correction_goes_though_an_earlier_turn_was_consolidated_since
     session.memory.update(id, importance=0.9)
     session.delete(turns[2].id)
     assert (session.memory.get(id).content, session.memory.get(id).importance) == ("Mira lives in Oslo.", 0.9)
+
+
+@pytest.mark.parametrize("change", [{"access": ANN}, {"content": "Mira lives in Bergen."}, None])
+def test_a_change_for_everywhere_sets_only_its_own_fields(entry_and_turns, change):
+    session, id, turns = entry_and_turns
+    session.memory.update(id, **change) if change else session.memory.forget(id)
+    before = [(each.content, each.access) for each in session.memory.all()]
+    changed_back_then(session, id, turns[0], pinned=True, everywhere=True)
+    assert [(each.content, each.access) for each in session.memory.all() if each.pinned] == before
+    session.checkout(0)
+    assert [(each.content, each.pinned) for each in session.memory.all(actor="Bo")] == [
+        ("Mira lives in Oslo.", True)
+    ]
+
+
+def test_a_change_for_everywhere_does_not_make_a_reply_s_replacement_lasting(entry_and_turns):
+    session, *_ = entry_and_turns
+    old = session.memory.add("Kai works at Redmill.")
+    session.append("assistant", '<Remember replaces="his job">Kai works at Bluequay.</Remember>')
+    assert session.memory.update(old.id, importance=0.9, everywhere=True).superseded_by
+    session.swipe()
+    assert old.content in contents(session)
+
+
+def test_a_secret_text_for_everywhere_is_secret_where_the_entry_was_public(entry_and_turns):
+    session, id, turns = entry_and_turns
+    session.memory.update(id, access=ANN)
+    session.memory.update(id, "Mira is a spy.", everywhere=True)
+    session.checkout(turns[0].id)
+    assert contents(session) == ["Mira is a spy."] and not session.memory.all(actor="Bo")
+
+
+def test_a_field_that_is_set_to_what_it_is_now_is_set_on_later_turns_too(entry_and_turns):
+    session, id, turns = entry_and_turns
+    changed_back_then(session, id, turns[0], access=ANN, tags=["a"])
+    session.memory.update(id, access={"scope": "global"}, tags=["z"], pinned=True)
+    changed_back_then(session, id, turns[0], access=ANN, tags=["a", "b"], pinned=False)
+    entry = session.memory.get(id)
+    assert (entry.tags, entry.pinned) == (("a", "b"), False) and not session.memory.all(actor="Bo")
+
+
+@pytest.mark.parametrize("field", [{"entities": ["Viper"]}, {"tags": ["spy"]}, {"meta": {"is": "a spy"}}])
+def test_opening_an_entry_at_an_earlier_turn_does_not_tell_a_later_label(entry_and_turns, field):
+    session, id, turns = entry_and_turns
+    changed_back_then(session, id, turns[0], access=ANN)
+    session.memory.update(id, **field)
+    changed_back_then(session, id, turns[0], access={"scope": "global"})
+    assert not session.memory.all(actor="Bo")
+
+
+def test_playing_on_from_inside_a_chapter_gives_the_old_branch_no_second_one(runtime):
+    session, turns = lamps(runtime, 40)
+    session.memory.update(session.memory.by_tag("chapter")[0].id, "They lit many.")
+    session.checkout(turns[26].id)
+    session.consolidate()
+    session.append("user", "I promise to row home.")
+    session.consolidate()
+    assert "lamp 0" in contents(session, "chapter")[0]
+    session.checkout(turns[-1].id)
+    assert contents(session, "chapter") == ["They lit many."]
+
+
+@pytest.mark.parametrize("undo", ["checkout", "edit"])
+@pytest.mark.parametrize("erase", [False, True])
+def test_a_model_that_reads_a_message_again_does_not_reword_a_corrected_fact(undo, erase):
+    wordings = iter(["Kai's sister Mira lives in Oslo.", *["Mira, Kai's sister, lives in Oslo."] * 9])
+
+    def model(messages):
+        fact = {"sources": [2], "evidence": SISTER, "text": next(wordings)}
+        return json.dumps({"summary": "Kai says that Mira lives in Oslo.", "facts": [fact]})
+
+    with punchcard.open(embedder=None, llm=model) as runtime:
+        session, first, source = told(
+            runtime, preset={"extends": "roleplay", "memory": {"consolidate": False}}
+        )
+        [fact] = [each for each in session.memory.all() if each.content.startswith("Kai's sister")]
+        if erase:
+            session.memory.forget(fact.id, erase=True)
+        else:
+            session.memory.update(fact.id, "Mira lives in Bergen.")
+        head = session.head.id
+        session.checkout(source.id) if undo == "checkout" else session.edit(first.id, "Hello.")
+        session.consolidate()
+        if undo == "checkout":
+            session.checkout(head)
+        assert not [text for text in contents(session) if "Kai's sister" in text]
+
+
+def test_after_an_edit_the_background_brings_a_corrected_summary_back_to_the_prompt(runtime):
+    session, turns = lamps(runtime, 6, consolidate=True, summary_share=0.5)
+    session.memory.update(session.memory.by_tag("scene")[0].id, "They lit six.")
+    session.archive(turns[2].id)
+    session.edit(turns[4].id, turns[4].text.replace("Helo", "Hello"))
+    eventually(lambda: [each.content for each in summaries(session)] == ["They lit six."])
+
+
+def test_a_quote_that_is_made_secret_leaves_a_summary_s_lines(runtime):
+    session, turns = lamps(runtime, 8, summary_share=0.5, facts_share=0)
+    session.archive(turns[6].id)
+    assert "lamp 2 " in session.render(actor="Bo").text
+    session.memory.update(session.memory.by_tag("quote")[2].id, access=ANN)
+    assert "lamp 2 " not in (text := session.render(actor="Bo").text) and "lamp 3 " in text

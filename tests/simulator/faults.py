@@ -92,15 +92,19 @@ FAULTS = {
         "punchcard._turn.commit.checked_time", lambda real: lambda at, what: at, ("year_one",)
     ),
     "a corrected entry keeps the names of its old text": Fault(
-        "punchcard._memory.memories.reworded",
+        "punchcard._memory.versions.reworded",
         lambda real: lambda memory, content: memory,
         ("remember", "update", "consolidate"),
     ),
     "a change at an earlier turn undoes a later turn's": Fault(
-        "punchcard._memory.memories.restated", _always([]), ("remember", "update", "checkout")
+        "punchcard._memory.memories.updated",
+        lambda real: lambda *given: real(*given)[:1],
+        ("remember", "update", "checkout"),
     ),
     "a shorter scene's summary stands beside the corrected one": Fault(
-        "punchcard._memory.consolidate.story.giving_way", _always(()), ("correct", "consolidate", "checkout")
+        "punchcard._memory.consolidate.story.removals_around",
+        _always(()),
+        ("correct", "consolidate", "checkout"),
     ),
 }
 

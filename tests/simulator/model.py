@@ -159,30 +159,43 @@ class Story:
         turn = self.turns[0] if everywhere else self.head
         turn.items += (item,)
 
-    def restate(self, version):
-        """Anchor a change, which a later turn takes up without losing what it changed itself."""
-        later = []
+    def update(self, version, everywhere, is_guarded):
+        """Each later turn takes up the change, and keeps its own. A guarded one is of the text or access."""
+
+        def own(turn):
+            return [item for item in (*turn.elements, *turn.items) if item.key == version.key]
+
+        def changed(item):
+            return replace(item, access=item.access & version.access) if is_guarded else item
+
+        start, later = self.turns[0] if everywhere else self.head, []
         for turn in self.turns:
             above = turn.path()[:-1]
-            if self.head in above:
-                orders = [item.order for each in above for item in each.items if item.key == version.key]
-                own = (item for item in turn.items if item.key == version.key)
-                later += [(turn, item) for item in own if item.order > max(orders, default=0)]
-        self.anchor(version)
+            if start in above:
+                newest = max((item.order for item in _by_order(above) if item.key == version.key), default=0)
+                later += [
+                    (turn, item) for item in turn.items if item.key == version.key and item.order > newest
+                ]
+        first = version
+        if everywhere:
+            base = (own(start)[-1:] or [item for turn in self.head.path() for item in own(turn)])[0]
+            markers = base.markers if version.keeps_text else version.markers
+            first = replace(changed(base), markers=markers, note=None, keeps_text=False, order=version.order)
+        start.items += (first,)
         for turn, item in sorted(later, key=lambda each: each[1].order):
             if item.markers and not version.keeps_text:
                 item = replace(item, markers=version.markers, keeps_text=True)
-            turn.items += (replace(item, access=item.access & version.access, order=next(_order)),)
+            turn.items += (replace(changed(item), order=next(_order)),)
 
     def rewrite(self, changed, fields):
         """Edit a turn of the path, or with no ``fields`` delete it."""
-        path = self.head.path()
+        path, versions = self.head.path(), self.at().versions
         self.head = changed.parent
         later = path[path.index(changed) + 1 :]
         # A version that an earlier turn's has overruled is not taken along.
         newest = {item.key: item.order for item in _by_order(self.head.path())}
         for turn in later if fields is None else [replace(changed, **fields), *later]:
-            items = tuple(item for item in turn.items if item.order > newest.get(item.key, 0))
+            items = tuple(versions.get(e.order, e) for e in turn.items if e.order > newest.get(e.key, 0))
             self.head = replace(turn, parent=self.head, id=None, items=items)
             self.turns.append(self.head)
 
@@ -246,6 +259,8 @@ class Moment:
                 item = replace(item, markers=beneath[-1].markers)
             self.items[item.key] = item
             versions.append((depth, item))
+        # With the text that each has here, which it keeps if all beneath it are deleted.
+        self.versions = {item.order: item for _, item in versions}
 
     def _take(self, turn):
         if turn.presence:

@@ -582,11 +582,12 @@ class Player:
     def _revise(self, item, everywhere, **fields):
         """A note's version lasts as long as the note, unless it is for every branch."""
         is_note = item.key in self.model.at().notes and not everywhere
-        keeps_text = "markers" not in fields and not everywhere
+        keeps_text = "markers" not in fields
+        is_guarded = bool(fields)
         fields = {"markers": item.markers, "access": item.access, "keeps_text": keeps_text, **fields}
         version = Item(item.kind, item.key, note=item.key if is_note else None, **fields)
-        if version.markers and not everywhere:
-            self.model.restate(version)
+        if version.markers:
+            self.model.update(version, everywhere, is_guarded)
             self.prompts.clear()
         else:
             self._anchor(version, everywhere)

@@ -108,6 +108,10 @@ class Batch:
         fields["meta"] = {"read": fingerprint(text), **fields["meta"]}
         return self.add((text, access), turn, since, content=text, access=access, **fields)
 
+    def was_read(self, since: int, depth: int) -> bool:
+        """Whether an earlier reading drew a fact from just these messages, whatever has become of it."""
+        return (since, depth) in self._read_spans
+
     def skipped(self, turn: Record, body: Mapping[str, Any]) -> str | None:
         """The id of the corrected or forgotten item that this would make again."""
         return self._skips.get((turn.depth, *skip_name(body)))
@@ -146,6 +150,15 @@ class Batch:
     def _drawn(self) -> dict[tuple[int, str], str]:
         found = (item for item in self.anchored(MEMORY) if item.body and item.since is not None)
         return {(item.depth, item.body["content"]): item.key for item in found}
+
+    @cached_property
+    def _read_spans(self) -> set[tuple[int | None, int]]:
+        drawn = (
+            each for each in self.anchored(MEMORY) if each.body and each.body.get("source") == CONSOLIDATION
+        )
+        facts = [each for each in drawn if each.body.get("type") != "summary"]
+        facts += [each for each in self.anchored(SKIP) if not each.body[0]]
+        return {(each.since, each.depth) for each in facts}
 
     @cached_property
     def _skips(self) -> dict[tuple[object, ...], str]:

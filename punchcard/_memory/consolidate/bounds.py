@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from ..._story import Draft, Item, Record, TurnPath, items
+from ..._story import Draft, Item, Record, Timeline, TurnPath, items
 from ..._story.sql.items import ItemRow, spanning
 from .. import repository
 from ..entry import CONSOLIDATION, MEMORY
@@ -18,6 +18,7 @@ from .summaries import Progress, progress_on
 
 # Holds the ids of a scene's summaries. Unlike the progress, it survives an edit of an earlier turn.
 SCENE = "scene"
+# In turns. It keeps the search for a longer scene short, far behind a long branch's end.
 _LONGEST_SCENE = 10_000
 
 
@@ -30,33 +31,33 @@ class Bounds(NamedTuple):
 
 def next_bounds(path: TurnPath, progress: Progress, buffer: int) -> Bounds:
     """The scene starts where ``progress`` ends, unless that is inside a longer one."""
+    end = depth_of_message(path, progress.shown + buffer, progress.depth)
+    for row in finished_ahead(path, progress, buffer):
+        before = progress_on(path, _last_before(row)) if _last_before(row) < progress.depth else progress
+        if path.record_at(_last_before(row)).totals.shown == before.shown:
+            return Bounds(before, path.record_at(row.depth), Item.of(row) if row.kind == SCENE else None)
+        if _last_before(row) > progress.depth:
+            end = min(end, _last_before(row))
+            break
+    # It may lie inside another branch's scene, but never across the start of one.
+    others = map(_last_before, _around(path.timeline, path.record_at(end)))
+    cuts = [depth for depth in others if path.record_at(depth).totals.shown > progress.shown]
+    return Bounds(progress, path.record_at(min(cuts, default=end)))
 
-    def shown_before(row: ItemRow) -> int:
-        return path.record_at((row.since or 1) - 1).totals.shown
 
+def finished_ahead(path: TurnPath, progress: Progress, buffer: int) -> list[ItemRow]:
+    """The next scenes on the path that the progress has yet to take up again, the shortest first."""
     end = depth_of_message(path, progress.shown + buffer, progress.depth)
     reach = depth_of_message(path, progress.shown + 2 * buffer, end)
     ahead = partial(items.rows_on, path, depth=max(reach, end + 2 * buffer), floor=progress.depth + 1)
     skips = [
         row for row in _of_scenes(ahead(SKIP)) if path.record_at(row.depth).totals.shown > progress.shown
     ]
-    for row in sorted([*ahead(SCENE), *skips], key=lambda row: (row.depth, row.kind != SCENE, row.seq)):
-        start = row.since or 1
-        before = progress if start > progress.depth else progress_on(path, start - 1)
-        if shown_before(row) == before.shown:
-            return Bounds(before, path.record_at(row.depth), Item.of(row) if row.kind == SCENE else None)
-        if before is progress:
-            end = min(end, start - 1)
-            break
-    # It may lie inside another branch's scene, but never across the start of one.
-    later = (
-        row for row in _around(path.timeline.path(path.record_at(end))) if shown_before(row) > progress.shown
-    )
-    return Bounds(progress, path.record_at(min(((row.since or 1) - 1 for row in later), default=end)))
+    return sorted([*ahead(SCENE), *skips], key=lambda row: (row.depth, row.kind != SCENE, row.seq))
 
 
-def overruled(path: TurnPath, since: int) -> Iterator[Draft]:
-    """Removes the summaries of shorter scenes, at the end of the one from ``since`` to the path's head."""
+def removals_inside(path: TurnPath, since: int) -> Iterator[Draft]:
+    """Of the summaries that end inside the scene from ``since`` to the path's head, and from there on."""
     rows = items.rows_on(path, MEMORY, path.head.depth - 1, floor=since)
     for id, memory in repository.as_written(path, list(dict.fromkeys(row.key for row in rows))).items():
         is_inside = path.id_at(since) <= (memory.turn_id or 0) < path.head.id
@@ -64,19 +65,22 @@ def overruled(path: TurnPath, since: int) -> Iterator[Draft]:
             yield Draft(MEMORY, id, None, path.head, since)
 
 
-def giving_way(path: TurnPath) -> Iterator[Draft]:
-    """For the scene that has just been written at the path's head, on each branch with a longer one."""
-    timeline = path.timeline
-    for turn, since in dict.fromkeys((row.turn, row.since or 1) for row in _around(path)):
-        yield from overruled(timeline.path(timeline.record(turn)), since)
+def removals_around(timeline: Timeline, turns: Iterable[Record]) -> Iterator[Draft]:
+    """For summaries that have just been written at these turns, on each branch with a longer scene."""
+    longer = dict.fromkeys((row.turn, row.since or 1) for turn in turns for row in _around(timeline, turn))
+    for end, since in longer:
+        yield from removals_inside(timeline.path(timeline.record(end)), since)
 
 
-def _around(path: TurnPath) -> list[ItemRow]:
-    """The scenes, on any branch, that have the path's head inside them and go on."""
-    timeline, head = path.timeline, path.head
-    found = partial(spanning, timeline.db, timeline.number, depth=head.depth, within=_LONGEST_SCENE)
+def _last_before(scene: ItemRow) -> int:
+    return (scene.since or 1) - 1
+
+
+def _around(timeline: Timeline, turn: Record) -> list[ItemRow]:
+    """The scenes, on any branch, that have this turn inside them and go on."""
+    found = partial(spanning, timeline.db, timeline.number, depth=turn.depth, within=_LONGEST_SCENE)
     rows = (*found(SCENE), *_of_scenes(found(SKIP)))
-    return [row for row in rows if timeline.path(timeline.record(row.turn)).holds(head.id, head.depth)]
+    return [row for row in rows if timeline.path(timeline.record(row.turn)).holds(turn.id, turn.depth)]
 
 
 def _of_scenes(skips: Iterable[ItemRow]) -> Iterator[ItemRow]:

@@ -29,7 +29,7 @@ def is_quoted(summary: Memory) -> bool:
 
 def quoted_lines(strand: Strand, quotes: Sequence[Memory]) -> list[Line]:
     """Where the cues found nothing, or cannot read the language, the most central sentences stand in."""
-    lines = [Line(each.content, each.importance, each.id) for each in quotes]
+    lines = [Line(each.content, each.importance, each.id, strand.access) for each in quotes]
     heard = strand.heard
     if not has_cues(heard):
         central = (each.attributed() for each in most_central(heard, _CENTRAL_SENTENCES))

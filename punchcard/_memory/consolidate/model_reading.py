@@ -179,12 +179,15 @@ class ModelReading:
     ) -> Memory | None:
         if same := next((each for each in self._batch.known(strand.access) if each.content == text), None):
             return same
+        first, last = (self._scene.records[each.line] for each in (sources[0], sources[-1]))
+        # After a swipe or an edit the model would say it again in other words, past the host's correction.
+        if self._batch.was_read(first.depth, last.depth):
+            return None
         entities, relations, about = annotate(text, claims, strand.cast)
-        records = self._scene.records
         return self._batch.add_fact(
             text,
-            records[sources[-1].line],
-            records[sources[0].line].depth,
+            last,
+            first.depth,
             strand.access,
             type="belief" if is_belief else "fact",
             importance=importance,

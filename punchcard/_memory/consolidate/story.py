@@ -10,7 +10,7 @@ from ..entry import fingerprint
 from ..repository import ARCHIVE, first_unarchived
 from ..rules.summary import reflect
 from .batch import Batch
-from .bounds import SCENE, depth_of_message, giving_way, next_bounds, overruled
+from .bounds import SCENE, depth_of_message, finished_ahead, next_bounds, removals_around, removals_inside
 from .layers import add_scene, add_summary, is_quoted, quoted_lines
 from .learning import Learner
 from .llm_tasks import LlmTasks
@@ -74,9 +74,12 @@ class StoryConsolidation:
         self._yield_or_cancel = yield_or_cancel
 
     def is_ready(self, *, flush: bool) -> bool:
-        """With ``flush`` the last scene may be short."""
-        waiting = self._path.head.totals.shown - progress_on(self._path).shown
-        return waiting >= (1 if flush else self._settings.buffer + UNSETTLED)
+        """With ``flush`` the last scene may be short. One that was finished before an edit never waits."""
+        progress, buffer = progress_on(self._path), self._settings.buffer
+        waiting = self._path.head.totals.shown - progress.shown
+        return waiting > 0 and (
+            flush or waiting >= buffer + UNSETTLED or bool(finished_ahead(self._path, progress, buffer))
+        )
 
     def finish(self, report: Report) -> None:
         while self.is_ready(flush=True):
@@ -98,8 +101,9 @@ class StoryConsolidation:
                 return Report()
             writer.anchor(batch.drafts)
             if before != progress:
-                writer.anchor(overruled(batch.path, batch.since))
-            writer.anchor(giving_way(batch.path))
+                writer.anchor(removals_inside(batch.path, batch.since))
+            # A chapter that this scene closes ends at the turn before it.
+            writer.anchor(removals_around(self._timeline, (self._path.record_at(before.depth), last)))
         return batch.report
 
     def _setup_of(self, records: Sequence[Record], progress: Progress) -> Setup:

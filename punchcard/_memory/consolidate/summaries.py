@@ -6,12 +6,13 @@ from datetime import date
 from itertools import chain, islice
 from typing import NamedTuple
 
-from ..._access import Access
+from ..._access import GLOBAL, Access
 from ..._base.cache import SHEETS, Cache
 from ..._story import Draft, Item, Record, Setup, TurnPath, items
 from ..._story.sql.sessions import Position
 from .. import repository
 from ..entry import Memory, fingerprint
+from .batch import covers
 
 PROGRESS = "progress"
 # The newest messages are the ones that get swiped and edited, so the background leaves them alone.
@@ -27,13 +28,16 @@ class Line(NamedTuple):
     text: str
     weight: float
     id: str | None = None
+    access: Access = GLOBAL
     # Of one that has no entry yet.
     day: date | None = None
     depth: int = 0
 
     def stands(self, quote: Memory | None) -> bool:
-        """Unless its entry was forgotten, replaced or rewritten."""
-        return quote is not None and quote.content == self.text and not quote.superseded_by
+        """Unless its entry was forgotten, replaced, rewritten or made more secret than the summary."""
+        if quote is None or quote.superseded_by:
+            return False
+        return quote.content == self.text and covers(quote.access, self.access)
 
 
 def only_quotes(summary: Memory) -> bool:
@@ -45,8 +49,8 @@ def lines_of(summary: Memory) -> list[Line]:
     if not only_quotes(summary):
         return []
     return [
-        Line(text, *rest)
-        for text, rest in zip(summary.content.split("\n"), summary.meta[LINES], strict=False)
+        Line(text, weight, id, summary.access)
+        for text, (weight, id) in zip(summary.content.split("\n"), summary.meta[LINES], strict=False)
     ]
 
 
