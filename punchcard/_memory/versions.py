@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, replace
-from itertools import dropwhile
 from typing import Any
 
 from .._access import narrowest, narrowest_json
@@ -50,16 +49,16 @@ def updated(path: TurnPath, old: Memory, changes: Mapping[str, Any], start: Reco
     timeline = path.timeline
     every = versions(timeline.db, timeline.number, MEMORY, old.id)[::-1]
     mine = [row for row in every if path.holds(row.turn, row.depth)]
+    # An entry that is younger than ``start`` holds from there as it was first written.
     base = in_force(row for row in mine if row.depth <= start.depth) or mine[0]
-    first = _applied(base, old, changes)._replace(turn=start.id, depth=start.depth, since=None)
-    later = []
+    rows = [_applied(base, old, changes)._replace(turn=start.id, depth=start.depth, since=None)]
     for place, row in enumerate(every):
-        if row.depth > start.depth:
+        if row.depth > start.depth and row is not base:
             own = timeline.path(timeline.record(row.turn))
             newer = (each for each in every[place:] if each.since is None and each.depth < row.depth)
             if own.holds(start.id, start.depth) and not any(own.holds(e.turn, e.depth) for e in newer):
-                later.append(_applied(row, old, changes))
-    return [first, *dropwhile(lambda row: row.body == first.body, later)]
+                rows.append(_applied(row, old, changes))
+    return rows
 
 
 def _applied(row: ItemRow, old: Memory, changes: Mapping[str, Any]) -> ItemRow:
