@@ -73,8 +73,10 @@ class Sieve:
         every, became = self._versions(row.kind, row.key), self._changed.setdefault(row.key, {})
         path = self._timeline.path(self._timeline.record(row.turn))
         earlier = [each for each in every if each.seq < row.seq]
-        # A version for everywhere lies over one on some branch.
-        beneath = [each for each in earlier if not row.depth or path.holds(each.turn, each.depth)]
+        beneath = [each for each in earlier if path.holds(each.turn, each.depth)]
+        if not row.depth:
+            # The first version for everywhere was made from the entry's first.
+            beneath = beneath or earlier[:1]
         left = [kept for each in beneath if (kept := became.get(each.seq, each))]
         if is_named:
             kept = None

@@ -394,3 +394,18 @@ def test_a_quote_that_is_made_secret_leaves_a_summary_s_lines(runtime):
     assert "lamp 2 " in session.render(actor="Bo").text
     session.memory.update(session.memory.by_tag("quote")[2].id, access=ANN)
     assert "lamp 2 " not in (text := session.render(actor="Bo").text) and "lamp 3 " in text
+
+
+def test_erasing_brings_no_other_branch_s_text_into_a_version_for_everywhere(runtime):
+    session = runtime.create_session(CARDS, user="Kai", greeting=None)
+    turn = session.append("user", "Hello.")
+    id = session.memory.add("Mira lives in Oslo.").id
+    session.memory.update(id, importance=0.9, everywhere=True)
+    session.edit(turn.id, "Good day.")
+    session.memory.update(id, "Mira lives in Bergen.")
+    session.checkout(turn.id)
+    session.consolidate()
+    session.memory.update(id, pinned=True, everywhere=True)
+    session.erase(turn.id)
+    session.checkout(0)
+    assert [(each.content, each.pinned) for each in session.memory.all()] == [("Mira lives in Oslo.", True)]

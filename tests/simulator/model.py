@@ -189,19 +189,24 @@ class Story:
 
     def rewrite(self, changed, fields):
         """Edit a turn of the path, or with no ``fields`` delete it."""
-        path, versions = self.head.path(), self.at().versions
-        self.head = changed.parent
+        path = self.head.path()
+        self.head = fork = changed.parent
         later = path[path.index(changed) + 1 :]
         # A version that an earlier turn's has overruled is not taken along.
-        newest = {item.key: item.order for item in _by_order(self.head.path())}
+        newest = {item.key: item.order for item in _by_order(fork.path())}
         for turn in later if fields is None else [replace(changed, **fields), *later]:
-            items = tuple(versions.get(e.order, e) for e in turn.items if e.order > newest.get(e.key, 0))
+            items = tuple(item for item in turn.items if item.order > newest.get(item.key, 0))
             self.head = replace(turn, parent=self.head, id=None, items=items)
             self.turns.append(self.head)
+        versions = self.at().versions
+        for turn in self.head.path()[len(fork.path()) :]:
+            turn.items = tuple(versions[item.order] for item in turn.items if item.order in versions)
 
     def erase(self, turns):
         """Empty these turns, and take what they held out of all others. Gives the markers."""
         gone = {marker for turn in turns for marker in turn.markers}
+        # An edit that went for a shared phrase may have held a note that another version still does.
+        gone -= {item.key for turn in self.turns if turn not in turns for item in turn.elements}
         for turn in self.turns:
             if turn in turns:
                 vars(turn).update(vars(Turn(turn.parent, turn.id, turn.origin, items=turn.items)))
@@ -255,11 +260,12 @@ class Moment:
             # The newest version holds, and it was made from what its own turn had.
             depth = depths.get(id(item), 0)
             beneath = [each for at, each in versions if each.key == item.key and at <= depth]
-            if item.keeps_text and beneath and beneath[-1].markers:
+            if not beneath:
+                item = replace(item, keeps_text=False)
+            elif item.keeps_text and beneath[-1].markers:
                 item = replace(item, markers=beneath[-1].markers)
             self.items[item.key] = item
             versions.append((depth, item))
-        # With the text that each has here, which it keeps if all beneath it are deleted.
         self.versions = {item.order: item for _, item in versions}
 
     def _take(self, turn):
