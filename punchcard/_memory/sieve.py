@@ -87,8 +87,9 @@ class Sieve:
             is_orphan = row.since is None and bool(earlier) and not became.get(earlier[0].seq, earlier[0])
             kept = None if is_orphan or self._rests_on_erased(row) or self._quotes(row) else row
         elif not any(each.body for each in left):
-            is_anew = is_drawn(row) and not beneath[-1].depth and not self._rests_on_erased(row)
-            kept = row if is_anew else None
+            # One that was made from a version for everywhere has sources from the root on.
+            is_anew = row.since and is_drawn(row) and not beneath[-1].depth
+            kept = row if is_anew and not self._rests_on_erased(row) else None
         else:
             kept = self._later_version(row, in_force(beneath) or row, in_force(left) or row)
         became[row.seq] = kept

@@ -30,10 +30,13 @@ def rebased(row: ItemRow, old: ItemRow, base: ItemRow) -> ItemRow:
     """What ``row`` changed in ``old``, done to ``base`` instead."""
     if row.body is None or old.body is None or base.body is None or old.body == base.body:
         return row
-    other, was, written = bodies = [decode(each) for each in (base.body, old.body, row.body)]
-    # Of what consolidation found in any of the three texts, only what is in the one that stands is kept.
-    text = (other if written.get("content") == was.get("content") else written).get("content", "")
-    body = _merged(*(_for_text(each, text) for each in bodies))
+    other, was, written = (decode(each) for each in (base.body, old.body, row.body))
+    # What consolidation found in a text goes with that text.
+    if written.get("content") != was.get("content"):
+        other, was = (_reworded(each, written["content"]) for each in (other, was))
+    elif other.get("content") != was.get("content"):
+        was, written = _unread(was), _unread(written)
+    body = _merged(other, was, written)
     if body.get("access") != written.get("access"):
         # It was written trusting the access that the dropped version gave.
         body["access"] = narrowest_json(each.get("access") for each in (written, body))
@@ -100,10 +103,13 @@ def mark_of(relation: Relation) -> str:
     return fingerprint(astuple(relation))
 
 
-def _for_text(body: dict[str, Any], text: str) -> Any:
-    if body.get("content", "") == text:
-        return body
+def _reworded(body: dict[str, Any], text: str) -> Any:
     return decode(encode(to_body(reworded(from_body(Memory, "", body), text))))
+
+
+def _unread(body: dict[str, Any]) -> Any:
+    body = _reworded(body, "")
+    return body | {"meta": {k: v for k, v in body.get("meta", {}).items() if k not in ("read", "found")}}
 
 
 def _merged(base: dict[str, Any], old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:

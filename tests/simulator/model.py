@@ -205,8 +205,10 @@ class Story:
     def erase(self, turns):
         """Empty these turns, and take what they held out of all others. Gives the markers."""
         gone = {marker for turn in turns for marker in turn.markers}
-        # An edit that went for a shared phrase may have held a note that another version still does.
-        gone -= {item.key for turn in self.turns if turn not in turns for item in turn.elements}
+        # An edit that went for a shared phrase may have held a note or a command that another still does.
+        gone -= {
+            each for turn in self.turns if turn not in turns for each in turn.unshown if each not in turn.tool
+        }
         for turn in self.turns:
             if turn in turns:
                 vars(turn).update(vars(Turn(turn.parent, turn.id, turn.origin, items=turn.items)))
