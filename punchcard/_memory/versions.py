@@ -52,9 +52,14 @@ def updated(path: TurnPath, old: Memory, changes: Mapping[str, Any], start: Reco
     timeline = path.timeline
     every = versions(timeline.db, timeline.number, MEMORY, old.id)[::-1]
     mine = [row for row in every if path.holds(row.turn, row.depth)]
-    # An entry that is younger than ``start`` holds from there as it was first written.
-    base = in_force(row for row in mine if row.depth <= start.depth) or mine[0]
-    rows = [_applied(base, old, changes)._replace(turn=start.id, depth=start.depth, since=None)]
+    base = in_force(row for row in mine if row.depth <= start.depth)
+    if base is None:
+        # It reaches new turns as it was first written, but is no less secret there than it is now.
+        base = next(row for row in mine if row.body)
+        first = _applied(base, old, {"access": old.access, **changes})
+    else:
+        first = _applied(base, old, changes)
+    rows = [first._replace(turn=start.id, depth=start.depth, since=None)]
     for place, row in enumerate(every):
         if row.depth > start.depth and row is not base:
             own = timeline.path(timeline.record(row.turn))

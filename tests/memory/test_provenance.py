@@ -409,3 +409,11 @@ def test_erasing_brings_no_other_branch_s_text_into_a_version_for_everywhere(run
     session.erase(turn.id)
     session.checkout(0)
     assert [(each.content, each.pinned) for each in session.memory.all()] == [("Mira lives in Oslo.", True)]
+
+
+def test_pinning_a_secret_everywhere_does_not_spread_its_earlier_public_version(entry_and_turns):
+    session, id, _ = entry_and_turns
+    session.memory.update(id, access=ANN)
+    session.memory.update(id, pinned=True, everywhere=True)
+    session.checkout(0)
+    assert contents(session) == ["Mira lives in Oslo."] and not session.memory.all(actor="Bo")

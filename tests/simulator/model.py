@@ -180,7 +180,9 @@ class Story:
         if everywhere:
             base = (own(start)[-1:] or [item for turn in self.head.path() for item in own(turn)])[0]
             markers = base.markers if version.keeps_text else version.markers
-            first = replace(changed(base), markers=markers, note=None, keeps_text=False, order=version.order)
+            access = base.access & version.access if is_guarded or not own(start) else base.access
+            first = replace(version, markers=markers, access=access, keeps_text=False)
+            later = [each for each in later if each[1] is not base]
         start.items += (first,)
         for turn, item in sorted(later, key=lambda each: each[1].order):
             if item.markers and not version.keeps_text:
