@@ -54,12 +54,9 @@ def updated(path: TurnPath, old: Memory, changes: Mapping[str, Any], start: Reco
     mine = [row for row in every if path.holds(row.turn, row.depth)]
     base = in_force(row for row in mine if row.depth <= start.depth)
     if base is None:
-        # It reaches new turns as it was first written, but is no less secret there than it is now.
-        base = next(row for row in mine if row.body)
-        first = _applied(base, old, {"access": old.access, **changes})
-    else:
-        first = _applied(base, old, changes)
-    rows = [first._replace(turn=start.id, depth=start.depth, since=None)]
+        # It reaches new turns as it was first written, but is nowhere less secret than it is now.
+        base, changes = next(row for row in mine if row.body), {"access": old.access, **changes}
+    rows = [_applied(base, old, changes)._replace(turn=start.id, depth=start.depth, since=None)]
     for place, row in enumerate(every):
         if row.depth > start.depth and row is not base:
             own = timeline.path(timeline.record(row.turn))

@@ -180,8 +180,8 @@ class Story:
         if everywhere:
             base = (own(start)[-1:] or [item for turn in self.head.path() for item in own(turn)])[0]
             markers = base.markers if version.keeps_text else version.markers
-            access = base.access & version.access if is_guarded or not own(start) else base.access
-            first = replace(version, markers=markers, access=access, keeps_text=False)
+            is_guarded |= not own(start)
+            first = replace(version, markers=markers, access=changed(base).access, keeps_text=False)
             later = [each for each in later if each[1] is not base]
         start.items += (first,)
         for turn, item in sorted(later, key=lambda each: each[1].order):
