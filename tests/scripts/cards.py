@@ -34,7 +34,8 @@ def play(session, reply="Mm.", **options):
 def printed(session, **options):
     """What each script printed. None may have failed."""
     runs = session.render(**options).trace.scripts
-    assert [each.error for each in runs if each.error] == []
+    errors = [each.error for each in runs if each.error]
+    assert not errors, errors
     return [each.printed for each in runs]
 
 
