@@ -124,12 +124,13 @@ class Memories(Follower):
             if values.keys() & {"confidence", "decay_rate"}:
                 time = repository.story_time(path, now)
                 values = {"confidence": decayed(old, time, now), "decayed_at": time, **values}
-            rows = updated(path, old, values | {"updated_at": now}, self._anchor(writer, everywhere))
+            start = self._anchor(writer, everywhere)
+            rows = updated(path, old, values | {"updated_at": now}, start)
             for row in rows:
                 self._check_size(row.body or b"")
             writer.add_items(rows)
             new = repository.entry(path, id) or old
-            writer.anchor(alias_drafts(new, self._anchor(writer, everywhere), None))
+            writer.anchor(alias_drafts(new, start, None))
             return new
 
     def forget(

@@ -129,8 +129,11 @@ class _Edit:
         after: list[ItemRow] = []
         for row in rows:
             if stays(row):
-                old, base = beneath(row, before), beneath(row, after)
-                if old and base and row.seq in self._copies:
+                if (
+                    row.seq in self._copies
+                    and (old := beneath(row, before))
+                    and (base := beneath(row, after))
+                ):
                     self._copies[row.seq] = rebased(self._copies[row.seq], old, base)
                 after.append(self._copies.get(row.seq, row))
             before.append(row)

@@ -77,12 +77,13 @@ def entry(path: TurnPath, id: str) -> Memory | None:
 
 def as_written(path: TurnPath, ids: Sequence[str]) -> dict[str, Memory]:
     """Those of the entries that are in force, read together and without their counts of accesses."""
-    return {id: memory for id, rows in versions_on(path, ids).items() if (memory := _written(path, rows))}
+    by_id = items.by_key(versions_on(path, ids))
+    return {id: memory for id, rows in by_id.items() if (memory := _written(path, rows))}
 
 
-def versions_on(path: TurnPath, ids: Sequence[str]) -> dict[str, list[ItemRow]]:
+def versions_on(path: TurnPath, ids: Sequence[str]) -> list[ItemRow]:
     rows = versions_of_many(path.timeline.db, path.timeline.number, MEMORY, ids)
-    return items.by_key(row for row in rows if path.holds(row.turn, row.depth))
+    return [row for row in rows if path.holds(row.turn, row.depth)]
 
 
 def many(path: TurnPath, ids: Sequence[str]) -> dict[str, Memory]:

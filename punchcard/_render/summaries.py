@@ -97,9 +97,9 @@ class SummariesView(_LazyList):
                 yield _Layer(memory.id, level, "" if lines else memory.content, lines, is_in_window)
         if settings.consolidate:
             waiting = summaries.waiting(view.path, view.setup, reached, start, settings.buffer)
-            if known := [(line, access) for line, access in waiting if view.viewer.sees(access)]:
-                self.accesses.update(access for _, access in known)
-                yield _Layer("", "scene", "", tuple(line for line, _ in known), False)
+            if known := [line for line in waiting if view.viewer.sees(line.access)]:
+                self.accesses.update(line.access for line in known)
+                yield _Layer("", "scene", "", tuple(known), False)
 
     def _fitted(self, layers: list[_Layer], window: int) -> list[SummaryView]:
         """What no scene holds yet may correct the rest, so its lines have a third of the room at least."""

@@ -59,6 +59,7 @@ _BOOKS = {
 _PRESETS = {"wide": 64, "recalling": 10, "narrow": 20, "rpg": 3, "classic": 3}
 _SECRETS = ("Ann", "Ann", "Bo", "Ann+Kai", "Bo+Kai", "Ann+Bo", "all?", "all?", "Ann+Kai?")
 _REST = 0.05
+_SAY = {"do": "say", "speaker": USER}
 
 
 def generate(seed):
@@ -89,7 +90,6 @@ class _Generator:
     def plots(self):
         """Runs of steps that depend on each other, which chance alone seldom lines up."""
         box, access = {"box": "hall", "key": self.one("a", "b")}, self.one(*_SECRETS)
-        say = {"do": "say", "speaker": USER}
         return [
             [
                 {"do": "say", "speaker": "Ann", "command": list(box.values())},
@@ -106,14 +106,21 @@ class _Generator:
                 {"do": "remember"}, *({"do": "update", **self.update(), "pick": 0} for _ in "ab")
             ),
             self.there_and_back(
-                say, {"do": "correct", "pick": 0, "what": "content", "tag": "scene"}, {"do": "consolidate"}
+                _SAY, {"do": "correct", "pick": 0, "what": "content", "tag": "scene"}, {"do": "consolidate"}
             ),
         ]
 
     def there_and_back(self, first, later, earlier):
         """``later`` is done a turn after ``first``, and then ``earlier`` back at the turn of ``first``."""
-        say = {"do": "say", "speaker": USER}
-        return [first, say, later, say, {"do": "checkout", "pick": 1}, earlier, {"do": "checkout", "pick": 0}]
+        return [
+            first,
+            _SAY,
+            later,
+            _SAY,
+            {"do": "checkout", "pick": 1},
+            earlier,
+            {"do": "checkout", "pick": 0},
+        ]
 
     def chance(self, share):
         return self.random.random() < share

@@ -94,8 +94,7 @@ def _condense(layer: str, ids: Sequence[str], last: Record, batch: Batch, tasks:
 
 
 def _are_changed_after(ids: Sequence[str], turn: Record, path: TurnPath) -> bool:
-    rows = (row for each in versions_on(path, ids).values() for row in each)
-    return any(row.since is None and row.depth > turn.depth for row in rows)
+    return any(row.since is None and row.depth > turn.depth for row in versions_on(path, ids))
 
 
 def _sentences_of(prose: Memory) -> list[Line]:

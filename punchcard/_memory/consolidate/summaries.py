@@ -108,7 +108,7 @@ class Summaries:
 
     def __init__(self) -> None:
         self._reads: Cache[tuple[int, int], _Read] = Cache(SHEETS)
-        self._waiting: Cache[object, list[tuple[Line, Access]]] = Cache(SHEETS)
+        self._waiting: Cache[object, list[Line]] = Cache(SHEETS)
 
     def before(self, path: TurnPath, position: Position, window: int, reach: int) -> tuple[Layers, int]:
         """Unfiltered, oldest first, and the depth that they reach.
@@ -126,9 +126,7 @@ class Summaries:
             read = self._reads.put(key, _Read(head, position, layers, progress.depth), weight)
         return read.layers, read.reached
 
-    def waiting(
-        self, path: TurnPath, setup: Setup, reached: int, window: int, most: int
-    ) -> list[tuple[Line, Access]]:
+    def waiting(self, path: TurnPath, setup: Setup, reached: int, window: int, most: int) -> list[Line]:
         """Quotes from the last ``most`` turns that have left the window, and that no scene holds yet."""
         if reached >= window - 1:
             return []
@@ -143,7 +141,7 @@ class Summaries:
         return found
 
 
-def _quote(records: list[Record], setup: Setup) -> list[tuple[Line, Access]]:
+def _quote(records: list[Record], setup: Setup) -> list[Line]:
     """The rules are imported only here, as most stories are consolidated before they leave the window."""
     from ..rules.quotes import WORTH_KEEPING, importance
     from .scene import Scene
@@ -155,9 +153,8 @@ def _quote(records: list[Record], setup: Setup) -> list[tuple[Line, Access]]:
                 # What it corrects is not looked for, and may be on the sheet.
                 weight = importance(quote.score + bonus) + (quote.corrects or bool(quote.claims)) / 2
                 record = records[quote.line]
-                line = Line(quote.text, weight, day=record.at.date(), depth=record.depth)
-                found.append((quote.line, line, strand.access))
-    return [(line, access) for _, line, access in sorted(found, key=lambda each: each[0])]
+                found.append(Line(quote.text, weight, None, strand.access, record.at.date(), record.depth))
+    return sorted(found, key=lambda line: line.depth)
 
 
 def _told_through(path: TurnPath, depth: int, reach: int) -> tuple[Progress, dict[str, Memory]]:
@@ -173,5 +170,4 @@ def _told_through(path: TurnPath, depth: int, reach: int) -> tuple[Progress, dic
 
 def _gave_way(path: TurnPath, ids: list[str]) -> bool:
     """Whether a longer scene removed these summaries, and not the host."""
-    rows = (row for each in repository.versions_on(path, ids).values() for row in each)
-    return any(row.body is None and row.since is not None for row in rows)
+    return any(row.body is None and row.since is not None for row in repository.versions_on(path, ids))
