@@ -235,10 +235,7 @@ def test_a_crowd_and_an_edit_lose_nothing_to_a_kill_and_a_restart(sizes, report,
         assert editor.retries, "the kill missed the edit"
         if postgres is not None:
             assert sizes.is_quick or not editing.done(), "the restart would miss the edit"
-            before = crowd.retries
-            postgres.restart()
-            crowd.wait_for(2 * played)
-            assert crowd.retries > before, "the restart missed the crowd"
+            crowd.play_through(postgres.restart, 2 * played)
         editing.result()
     name = "a worker killed" + ("" if postgres is None else " and the database restarted")
     report.figure(f"{name}, {database}: turns, none lost or doubled", "", len(crowd.seconds))

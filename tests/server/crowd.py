@@ -99,6 +99,16 @@ class Crowd:
         ):
             time.sleep(0.1)
 
+    def play_through(self, crash, turns):
+        """Crashes until a request fails: PgBouncer hides a crash that finds no transaction open."""
+        for _ in range(10):
+            before = self.retries
+            crash()
+            self.wait_for(turns)
+            if self.retries > before:
+                return
+        raise AssertionError("every crash missed the crowd")
+
     @property
     def retries(self):
         return sum(client.retries for client in self.clients)

@@ -24,8 +24,7 @@ def play_through_failures(*, clients, sessions, turns, pooled=False):
                     doomed.kill()
                     crowd.urls[0] = replacement.url
                     crowd.wait_for(turns)
-                    postgres.restart()
-                    crowd.wait_for(turns)
+                    crowd.play_through(postgres.restart, turns)
                 with closing(Client([steady.url])) as one, closing(Client([replacement.url])) as other:
                     for id in crowd.acknowledged:
                         assert one.post(f"/{id}/render", {}) == other.post(f"/{id}/render", {})
@@ -36,7 +35,6 @@ def play_through_failures(*, clients, sessions, turns, pooled=False):
                 assert session.head.id == len(acknowledged) + 1
                 assert session.punchcards().state.gold == -len(acknowledged) // 2
     assert len(crowd.seconds) >= 3 * turns
-    assert sum(client.retries for client in crowd.clients) > 0
     return crowd
 
 
