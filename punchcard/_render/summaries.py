@@ -89,7 +89,7 @@ class SummariesView(_LazyList):
     def _layers(self, position: Position, start: int, window: int) -> Iterator[_Layer]:
         inputs, view, settings = self._inputs, self._inputs.view, self._inputs.preset.memory
         summaries = inputs.sources.summaries
-        layers, reached = summaries.before(view.path, position, start, 2 * settings.buffer)
+        layers, reached = summaries.before(view.path, position, start)
         for level, memory, lines in layers:
             if view.viewer.sees(memory.access) and memory.is_current(inputs.now):
                 self.accesses.add(memory.access)

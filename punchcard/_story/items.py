@@ -107,6 +107,14 @@ def rows_on(path: TurnPath, kind: str, depth: int | None = None, *, floor: int =
         before, size = (rows[-1].depth, rows[-1].seq), min(size * 4, 1024)
 
 
+def rows_from(path: TurnPath, kind: str, depth: int) -> Iterator[ItemRow]:
+    """From ``depth`` on toward the head, read only as far as they are wanted."""
+    span = 64
+    while depth <= path.head.depth:
+        yield from reversed(list(rows_on(path, kind, depth + span - 1, floor=depth)))
+        depth, span = depth + span, span * 4
+
+
 def to_copy(path: TurnPath, changed: Record) -> list[ItemRow]:
     """The items from ``changed`` on that do not derive from it, which an edit takes to the new branch."""
     db, session = path.timeline.db, path.timeline.number

@@ -187,6 +187,20 @@ def test_archived_messages_leave_the_window_but_stay_stored_and_searchable(runti
     assert seventh.text in session.render().text
 
 
+@pytest.mark.parametrize(("buffer", "changes"), [(2, 0), (8, 3), (8, 40)])
+def test_the_scene_that_the_window_cuts_is_told_however_many_turns_it_has(runtime, buffer, changes):
+    session, turns = story(runtime, state={"oil": 0}), []
+    for number in range(8):
+        turns.append(session.append("user", f"I promise to light lamp {number} at the harbour."))
+        for _ in range(changes):
+            session.apply([{"op": "increment", "path": "/oil", "value": 1}])
+    session.consolidate()
+    session.memory.update(session.memory.by_tag("scene")[0].id, "Kai lit every lamp.")
+    session.configure(preset=settings(buffer=buffer))
+    session.archive(turns[0].id)
+    assert [each.content for each in summaries(session)] == ["Kai lit every lamp."]
+
+
 def test_keep_archives_all_but_the_last_messages(runtime):
     session = story(runtime, preset=settings(keep=10))
     chatter(session, 40)

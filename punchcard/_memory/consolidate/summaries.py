@@ -110,15 +110,12 @@ class Summaries:
         self._reads: Cache[tuple[int, int], _Read] = Cache(SHEETS)
         self._waiting: Cache[object, list[Line]] = Cache(SHEETS)
 
-    def before(self, path: TurnPath, position: Position, window: int, reach: int) -> tuple[Layers, int]:
-        """Unfiltered, oldest first, and the depth that they reach.
-
-        The scene that the window cuts counts if it ends within ``reach``.
-        """
+    def before(self, path: TurnPath, position: Position, window: int) -> tuple[Layers, int]:
+        """Unfiltered, oldest first, and the depth that they reach. The scene that the window cuts counts."""
         key = (path.timeline.number, window)
         read = self._reads.get(key)
         if read is None or not read.holds_on(path, position):
-            progress, written = _told_through(path, window - 1, reach)
+            progress, written = _told_through(path, window - 1)
             found = ((layer, written.get(id)) for layer, id in progress.layers())
             layers = [(layer, each, tuple(lines_of(each))) for layer, each in found if each is not None]
             weight = 4096 + sum([2 * len(each.content) + 1024 for _, each, _ in layers])
@@ -157,10 +154,9 @@ def _quote(records: list[Record], setup: Setup) -> list[Line]:
     return sorted(found, key=lambda line: line.depth)
 
 
-def _told_through(path: TurnPath, depth: int, reach: int) -> tuple[Progress, dict[str, Memory]]:
+def _told_through(path: TurnPath, depth: int) -> tuple[Progress, dict[str, Memory]]:
     """The first progress that reaches ``depth``, or else the last before it; and its summaries."""
-    reaching = reversed(list(items.rows_on(path, PROGRESS, depth + reach, floor=depth)))
-    for row in chain(reaching, items.rows_on(path, PROGRESS, depth - 1)):
+    for row in chain(items.rows_from(path, PROGRESS, depth), items.rows_on(path, PROGRESS, depth - 1)):
         progress = Progress(*Item.of(row).body)
         written = repository.as_written(path, [id for _, id in progress.layers()])
         if not _gave_way(path, [id for id in progress.scenes[-1] if id not in written]):
