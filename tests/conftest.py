@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -16,6 +17,17 @@ settings.register_profile(
 )
 settings.register_profile("thorough", settings.get_profile("quick"), derandomize=False, max_examples=2000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """A full collection of this process's heap outlasts the time limits that tests set, so it has to wait."""
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, 10**6)
+    try:
+        return (yield)
+    finally:
+        gc.set_threshold(young, middle, old)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The pool of workers, and one render's or one write's use of one."""
 
+import gc
 import hashlib
 import json
 import os
@@ -173,6 +174,26 @@ class _Worker:
             self._in.close()
 
 
+class _Answering:
+    """Answering a script takes this thread's time, which the worker cannot count."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._deadline = seconds, thread_time() + seconds
+        self._collections: int | None = _full_collections()
+
+    def check(self) -> None:
+        if thread_time() <= self._deadline:
+            return
+        if self._collections in (None, _full_collections()):
+            raise ScriptFailure(_OUT_OF_TIME)
+        # Collecting a large host's garbage can alone take that long, so the clock starts again, once.
+        self._deadline, self._collections = thread_time() + self._seconds, None
+
+
+def _full_collections() -> int:
+    return int(gc.get_stats()[-1]["collections"])
+
+
 class ScriptSession:
     """The scripts of one render or write share their globals, until ``close`` or until one runs away.
 
@@ -286,11 +307,10 @@ class ScriptSession:
             raise ScriptFailure(_OUT_OF_TIME)
         used.send(f"call {seconds} {json.dumps(request)}")
         try:
+            answering = _Answering(seconds / 2)
             verb, rest = used.receive()
             while verb == "ask":
-                # Answering takes this thread's time, which the worker cannot count.
-                if thread_time() - started > seconds / 2:
-                    raise ScriptFailure(_OUT_OF_TIME)
+                answering.check()
                 used.send(json.dumps(self._answer(rest)))
                 verb, rest = used.receive()
         except ScriptFailure:

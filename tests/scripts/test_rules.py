@@ -1,5 +1,6 @@
 """Each of the engine's rules, as it holds for scripts."""
 
+import gc
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from hashlib import pbkdf2_hmac
+from time import thread_time
 
 import psutil
 import pytest
@@ -388,6 +390,34 @@ def test_a_busy_process_trips_no_limit():
             assert printed(session) == ["2000000"]
         finally:
             done.set()
+
+
+@pytest.mark.parametrize(
+    ("pauses", "collects", "is_kept"), [(1, True, True), (1, False, False), (2, True, False)]
+)
+def test_one_collection_of_the_hosts_garbage_is_not_a_scripts_fault(
+    runtime, monkeypatch, pauses, collects, is_kept
+):
+    session = runtime.create_session(card("<% for (const n of 'abcd') getvar(n) %>Kept"))
+    answer, left = ScriptSession._answer, [None] * pauses
+
+    def pausing(*arguments):
+        if left:
+            left.pop()
+            end = thread_time() + 0.4
+            if collects:
+                gc.collect()
+            while thread_time() < end:
+                pass
+        return answer(*arguments)
+
+    monkeypatch.setattr(ScriptSession, "_answer", pausing)
+    # The real collection is then quick, whatever the other tests have left.
+    gc.freeze()
+    try:
+        assert ("Kept" in session.render().text) == is_kept
+    finally:
+        gc.unfreeze()
 
 
 @pytest.mark.parametrize("write", ["append", "reply", "write_once", "create"])
