@@ -19,7 +19,7 @@ from ._api.reply import Reply
 from ._api.runtime import DEFAULT_TENANT, Admin, Runtime, open
 from ._api.session import Session
 from ._api.tree import Tree
-from ._assets.card.model import Card, card_features
+from ._assets.card.model import Card, card_features, card_warnings
 from ._assets.lorebook.model import Entry, Lorebook
 from ._assets.preset.model import Preset
 from ._assets.preset.reader import DEFAULT_PRESET
@@ -125,6 +125,7 @@ __all__ = [
     "Workspace",
     "WorkspaceNote",
     "card_features",
+    "card_warnings",
     "export_card",
     "export_lorebook",
     "find_scenarios",

@@ -115,7 +115,7 @@ class Runtime:
             raise UsageError("a story needs at least one card")
         meta = check_meta(meta, engine.limits)
         configuration = SetupChange.read(
-            engine.library,
+            engine,
             cards=card,
             lorebooks=lorebooks,
             preset=DEFAULT_PRESET if preset is None else preset,

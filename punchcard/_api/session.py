@@ -390,7 +390,7 @@ class Session(Follower):
         keep the first card's name. Without it, a new ``note`` withdraws the patches on the old one.
         """
         configuration = SetupChange.read(
-            self._engine.library, cards=cards, lorebooks=lorebooks, preset=preset, user=user, note=note
+            self._engine, cards=cards, lorebooks=lorebooks, preset=preset, user=user, note=note
         )
         with committing(self._engine, self._timeline, expect_head) as commit:
             if configuration.user is not None:

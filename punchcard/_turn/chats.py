@@ -113,7 +113,7 @@ def import_chat(
     def work(made: Import) -> None:
         chat = read_chat(source, engine.limits, Pace(engine.store))
         configuration = SetupChange.read(
-            engine.library,
+            engine,
             cards=card,
             lorebooks=lorebooks,
             preset=DEFAULT_PRESET if preset is None else preset,

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from .._access import GLOBAL, to_access
 from .._assets.card.helper_scripts import dialect_of, initvar_of
-from .._assets.card.model import Card, card_dialect
-from .._assets.library import AssetSource, Library
+from .._assets.card.model import Card, card_dialect, card_warnings
+from .._assets.library import AssetSource
 from .._assets.lorebook.model import Entry, Lorebook
 from .._assets.preset.model import Preset
 from .._assets.preset.reader import PresetSource, read_preset
@@ -56,7 +56,7 @@ class SetupChange:
     @classmethod
     def read(
         cls,
-        library: Library,
+        engine: Engine,
         *,
         cards: Cards | None = None,
         lorebooks: Lorebooks | None = None,
@@ -64,14 +64,15 @@ class SetupChange:
         user: User | None = None,
         note: Note | None = None,
     ) -> "SetupChange":
+        library = engine.library
         library.limits.check("message_bytes", bytes_of(user), "the size of the user in bytes")
         library.limits.check("message_bytes", bytes_of(note), "the size of the note in bytes")
         return cls(
-            None if cards is None else _cards(cards, library),
+            None if cards is None else _cards(cards, engine),
             None
             if lorebooks is None
-            else [_log_warnings(library.lorebook(x), x) for x in _listed(lorebooks)],
-            None if preset is None else _log_warnings(read_preset(preset, library), preset),
+            else [_log_warnings(library.lorebook(x), x, engine) for x in _listed(lorebooks)],
+            None if preset is None else _log_warnings(read_preset(preset, library), preset, engine),
             None if user is None else _user(user),
             None if note is None else _note(note),
         )
@@ -92,10 +93,11 @@ class SetupChange:
         return {key: value for key, value in config.items() if value is not None}
 
 
-def _log_warnings(asset: _Asset, source: object) -> _Asset:
+def _log_warnings(asset: _Asset, source: object, engine: Engine) -> _Asset:
     """A caller who did not load the asset has no other way to see its warnings."""
-    if asset is not source:
-        for warning in asset.warnings:
+    if asset is not source and asset.warnings:
+        scripts = not engine.scripts.obstacle
+        for warning in card_warnings(asset, scripts=scripts) if isinstance(asset, Card) else asset.warnings:
             _log.warning("%s: %s", asset.name or type(asset).__name__.lower(), warning)
     return asset
 
@@ -104,8 +106,8 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _cards(sources: Cards, library: Library) -> list[Card]:
-    cards = [_log_warnings(library.card(source), source) for source in _listed(sources)]
+def _cards(sources: Cards, engine: Engine) -> list[Card]:
+    cards = [_log_warnings(engine.library.card(source), source, engine) for source in _listed(sources)]
     if not cards:
         raise UsageError("a story needs at least one card")
     seen: set[str] = set()
@@ -214,7 +216,7 @@ def tenant_timeline(engine: Engine, tenant: str) -> Timeline:
             row = sessions.find(engine.db, tenant, TENANT_SESSION)
             if row is None:
                 nobody = SetupChange.read(
-                    engine.library, cards={"name": "Agent"}, preset={"source": ""}, user="User", note=""
+                    engine, cards={"name": "Agent"}, preset={"source": ""}, user="User", note=""
                 )
                 with new_story(engine, tenant, nobody, id=TENANT_SESSION) as commit:
                     row = commit.timeline.row

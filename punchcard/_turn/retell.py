@@ -37,7 +37,7 @@ def retell(
         position = old.position()
         setup = old.setup(old.record(position.head))
         change = SetupChange.read(
-            engine.library, cards=cards, lorebooks=lorebooks, user=user, preset=setup.preset, note=setup.note
+            engine, cards=cards, lorebooks=lorebooks, user=user, preset=setup.preset, note=setup.note
         )
         commit = Commit(engine, writer)
         made.warnings = begin(commit, change, **opening_of(old))

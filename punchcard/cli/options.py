@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -18,6 +18,7 @@ from .. import (
     Lorebook,
     Preset,
     Runtime,
+    card_warnings,
     load_preset,
 )
 from .. import open as open_runtime
@@ -83,7 +84,11 @@ def open_existing(store: str) -> Runtime:
 
 
 def with_warnings(source: object, asset: _Read) -> _Read:
-    for warning in asset.warnings:
+    warnings: Sequence[str] = asset.warnings
+    if isinstance(asset, Card) and warnings:
+        with open_runtime(embedder=None) as runtime:
+            warnings = card_warnings(asset, scripts=runtime.runs_scripts)
+    for warning in warnings:
         _log.warning("%s: %s", source, warning)
     return asset
 

@@ -10,7 +10,7 @@ from fastapi import Depends, Header, Path, Query, Request
 from pydantic import AfterValidator, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
-from .. import HOST, NARRATOR, Catalogue, Runtime, Session
+from .. import HOST, NARRATOR, Card, Catalogue, Lorebook, Preset, Runtime, Session, card_warnings
 from ..errors import ConflictError
 from .problems import Problem
 from .telemetry import Metrics
@@ -69,6 +69,11 @@ class Caller:
     @property
     def assets(self) -> Catalogue:
         return self.runtime.assets
+
+    def warnings_of(self, asset: Card | Lorebook | Preset) -> list[str]:
+        if isinstance(asset, Card):
+            return card_warnings(asset, scripts=self._runtime.runs_scripts)
+        return list(asset.warnings)
 
     def queue(self, id: str, lane: str = "") -> asyncio.Lock:
         """A story's writes have one lane. Slow work has its own, so that no write waits for it."""

@@ -19,7 +19,9 @@ from hypothesis import strategies as st
 
 import punchcard
 from punchcard._script import ScriptSession
+from tests.cli import run
 from tests.scripts.cards import card, patch, play, printed, schema, state
+from tests.server.serving import serving
 
 COUNTER = "<% incvar('n'); incvar('stat_data.turns') %><%= getvar('n') %> <%= getvar('stat_data.turns') %>"
 CLAMP = schema("{hp: z.number().transform(v => _.clamp(v, 0, 10)).prefault(5)}")
@@ -341,6 +343,25 @@ def test_a_story_that_is_played_on_without_its_schema_says_so_once(runtime, capl
             play(session, patch(("delta", "/hp", 50)))
         assert state(session) == {"hp": 105}
     assert caplog.text.count("'s0' was left out: scripts are turned off") == 1
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_a_cards_warnings_ask_for_the_extra_only_where_scripts_do_not_run(caplog, scripts):
+    ann = card("<%= 1 %>", scripts=[CLAMP], firstMessage="Hello.")
+    with punchcard.open(embedder=None, scripts=scripts) as runtime, serving(runtime) as client:
+        runtime.create_session(ann)
+        logged = caplog.text
+        described = client.post("/v1/sessions", json={"card": ann}).json()["warnings"]
+        uploaded = client.put("/v1/assets/card/ann", content=json.dumps(ann)).json()["warnings"]
+    for told in (logged, str(described), str(uploaded)):
+        assert "firstMessage" in told and told.count("only with the extra") == (0 if scripts else 2)
+
+
+def test_the_command_line_does_not_ask_for_an_extra_that_is_installed(tmp_path):
+    file = tmp_path / "ann.json"
+    file.write_text(json.dumps(card("Sum: <%= 1 + 1 %>", firstMessage="Hello.")))
+    done = run("render", file)
+    assert "Sum: 2" in done.stdout and "firstMessage" in done.stderr and "extra" not in done.stderr
 
 
 def test_without_the_extra_a_warning_gives_the_install_command(monkeypatch):

@@ -37,6 +37,10 @@ def features_of(
     return found
 
 
+def asks_for_extra(warning: str) -> bool:
+    return _EXTRA in warning
+
+
 def _state(extensions: Mapping[str, Any], book: Lorebook | None, texts: Sequence[str]) -> Iterator[Feature]:
     dialect = dialect_of(extensions, book, texts)
     if dialect != "plain":

@@ -18,7 +18,7 @@ from ..files import encode_json
 from ..lorebook.export import to_card_book
 from ..lorebook.model import Lorebook, dump_lorebook, restore_lorebook
 from ..lorebook.reader import read_embedded_book
-from .features import Feature, features_of
+from .features import Feature, asks_for_extra, features_of
 from .fields import Repairer, is_surely_card, sort_fields
 from .helper_scripts import dialect_of
 
@@ -100,6 +100,12 @@ def card_features(card: Card, *, scripts: bool = False) -> list[Feature]:
     """What it uses beyond text and macros, and which of that runs: always, or where ``scripts`` do."""
     check_type(card, Card, "card", "a Card, as load_card gives")
     return features_of(card.extensions, card.lorebook, prompt_texts(card), scripts)
+
+
+def card_warnings(card: Card, *, scripts: bool = False) -> list[str]:
+    """``card.warnings``, without those that do not apply where ``scripts`` run."""
+    check_type(card, Card, "card", "a Card, as load_card gives")
+    return [each for each in card.warnings if not (scripts and asks_for_extra(each))]
 
 
 def read_card(source: Path | bytes | Mapping[str, Any], limits: Limits) -> Card:

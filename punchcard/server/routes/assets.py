@@ -52,7 +52,7 @@ def upload_asset(caller: Writes, kind: Kind, name: str) -> Json:
 
     def put() -> Upload:
         caller.assets.put(kind, name, asset)
-        return Upload(name, asset.name, asset.warnings)
+        return Upload(name, asset.name, caller.warnings_of(asset))
 
     return caller.write(put)
 

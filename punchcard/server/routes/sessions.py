@@ -106,7 +106,7 @@ class Setup:
     present: list[str]
 
 
-def describe(session: Session) -> SessionInfo:
+def describe(caller: Caller, session: Session) -> SessionInfo:
     head = session.head
     setup = session.configuration(at=head.id)
     books = [*(card.lorebook for card in setup.cards if card.lorebook is not None), *setup.lorebooks]
@@ -125,7 +125,7 @@ def describe(session: Session) -> SessionInfo:
         warnings=[
             f"{asset.name or type(asset).__name__.lower()}: {warning}"
             for asset in assets
-            for warning in asset.warnings
+            for warning in caller.warnings_of(asset)
         ],
     )
 
@@ -155,14 +155,14 @@ def create_session(caller: Writes, body: NewSession) -> Json:
 
 @router.get("/{session}", response_model=SessionInfo)
 def get_session(caller: Reads, id: SessionId) -> Json:
-    return Json(describe(caller.runtime.session(id)))
+    return Json(describe(caller, caller.runtime.session(id)))
 
 
 @router.patch("/{session}", response_model=SessionInfo)
 def set_meta(caller: Writes, id: SessionId, body: NewMeta) -> Json:
     def assign(session: Session) -> SessionInfo:
         session.meta = body.meta
-        return describe(session)
+        return describe(caller, session)
 
     return caller.change(id, body.expect_head, assign)
 
@@ -252,7 +252,7 @@ def _created(caller: WritingCaller, make: Callable[[], Session]) -> Json:
     def described() -> SessionInfo:
         session = make()
         caller.concerns = session.id
-        return describe(session)
+        return describe(caller, session)
 
     return caller.write(described, 201)
 

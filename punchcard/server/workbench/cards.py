@@ -72,11 +72,11 @@ def _use(session: Session, card: Card, resolved: list[str], is_playing: bool, ru
         greetings=bool(card.first_mes) + len(card.alternate_greetings),
         entries=len(card.lorebook.entries) if card.lorebook else 0,
         features=[feature._asdict() for feature in card_features(card, scripts=runs_scripts)],
-        repairs=repairs_of(card),
+        repairs=_repairs(card),
     )
 
 
-def repairs_of(card: Card) -> list[str]:
+def _repairs(card: Card) -> list[str]:
     """Its warnings, without those of what it uses, which are written as if no script ran."""
     features = {feature.text for feature in card_features(card)}
     return [each for each in card.warnings if each not in features]

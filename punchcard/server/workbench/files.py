@@ -12,11 +12,10 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import Base64Bytes, Field
 
-from ... import AssetFile, Card, Lorebook, PresetDraft, Session, card_features
+from ... import AssetFile, Card, Lorebook, PresetDraft, Session
 from ...errors import AssetError, PunchcardError, StoreError
 from ..calls import Body, Caller, Reads, SessionId
 from ..wire import Json
-from .cards import repairs_of
 from .cast import Cast, has_name
 from .drafts import is_preset
 from .stories import StoryInfo, describe, name, new_id, start
@@ -111,8 +110,7 @@ class _Opening:
                     _keep(self._books, named, outcome)
                 case _:
                     _keep(self._cards, card := assets.load("card", raw), outcome)
-                    features = card_features(card, scripts=self._caller.runtime.runs_scripts)
-                    outcome.warnings = [*repairs_of(card), *(each.text for each in features if not each.runs)]
+                    outcome.warnings = self._caller.warnings_of(card)
 
     def combine(self) -> None:
         """SillyTavern uses one Text Completion template of each kind at once, so one preset joins them."""
