@@ -17,6 +17,7 @@ import psutil
 import pytest
 
 import punchcard
+from tests.lifecycle.stories import eventually
 from tests.postgres import Postgres
 from tests.server.crowd import STORY, Client, Crowd
 from tests.server.serving import CARD, serve_command, spend
@@ -190,11 +191,10 @@ def processes_of(server):
 
 
 def process_serving(server, client):
-    while True:
-        for process in processes_of(server):
-            if client.ports & {each.raddr.port for each in process.net_connections() if each.raddr}:
-                return process
-        time.sleep(0.01)
+    for process in processes_of(server):
+        if client.ports & {each.raddr.port for each in process.net_connections() if each.raddr}:
+            return process
+    return None
 
 
 def p99(seconds):
@@ -228,10 +228,13 @@ def test_a_crowd_and_an_edit_lose_nothing_to_a_kill_and_a_restart(sizes, report,
     ):
         editor, played = Client([server.url], patience=3600), len(crowd.clients)
         editing = thread.submit(edit, editor)
-        worker = process_serving(server, editor)
-        crowd.wait_for(played)
+        worker = eventually(lambda: process_serving(server, editor))
+        # The short edit of a quick run might be over by then.
+        if not sizes.is_quick:
+            crowd.wait_for(played)
         worker.kill()
         crowd.wait_for(2 * played)
+        eventually(lambda: editor.retries or editing.done())
         assert editor.retries, "the kill missed the edit"
         if postgres is not None:
             assert sizes.is_quick or not editing.done(), "the restart would miss the edit"
