@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from .._access import Viewer
-from .._story import TurnPath
+from .._story import Record, TurnPath
 from .._story.sql.items import MOST_DEPTHS, drawn_from
 from . import repository
 from .consolidate.batch import covers
@@ -35,11 +35,12 @@ def corrected(hits: list[Hit], path: TurnPath, viewer: Viewer, now: datetime, k:
 
 def is_noted(quote: str, depth: int, path: TurnPath, shown: Container[str]) -> bool:
     """Whether a note of the same exchange says it too, and is either ``shown`` or no longer true."""
-    for turn, id in drawn_from(path.timeline.db, path.timeline.number, MEMORY, [depth, depth + 1]):
+    message = path.record_at(depth)
+    for turn, id in drawn_from(path.timeline.db, path.timeline.number, MEMORY, _exchange(message, path)):
         note = repository.entry(path, id)
         if note is None or note.source != NOTE or note.turn_id != turn:
             continue
-        if id in shown or (note.superseded_by and covers(note.access, path.record_at(depth).access)):
+        if id in shown or (note.superseded_by and covers(note.access, message.access)):
             from .rules.cues import subjects_in
 
             said = subjects_in(note.content) - subjects_in(" ".join(note.entities))
@@ -48,13 +49,20 @@ def is_noted(quote: str, depth: int, path: TurnPath, shown: Container[str]) -> b
     return False
 
 
+def _exchange(message: Record, path: TurnPath) -> list[int]:
+    """The depths of a message and of its reply: the next shown one, or a hidden one right after it."""
+    return [message.depth, min(message.depth + 1, path.head.depth), path.depth_of_message(1, message)]
+
+
 def _of_messages(
     hits: list[Hit], path: TurnPath, viewer: Viewer, now: datetime
 ) -> Iterator[tuple[str, Memory]]:
     """A superseded entry outdates the message that it came from, or that its reply answered."""
     timeline = path.timeline
-    messages = {timeline.record(hit.turn_id or 0).depth: hit for hit in hits if hit.kind == MESSAGE}
-    depths = sorted({*messages, *(depth + 1 for depth in messages if depth < path.head.depth)})
+    exchanges = [
+        (hit, _exchange(timeline.record(hit.turn_id or 0), path)) for hit in hits if hit.kind == MESSAGE
+    ]
+    depths = sorted({depth for _, exchange in exchanges for depth in exchange})
     for start in range(0, len(depths), MOST_DEPTHS):
         rows = drawn_from(timeline.db, timeline.number, MEMORY, depths[start : start + MOST_DEPTHS])
         for turn, id in dict.fromkeys(rows):
@@ -63,8 +71,10 @@ def _of_messages(
                 continue
             if (new := _successor(old, path)) and new.is_current(now) and viewer.sees(new.access):
                 depth = timeline.record(turn).depth
-                sources = map(messages.get, (depth, depth - 1) if old.source == NOTE else (depth,))
-                yield from ((hit.id, new) for hit in sources if hit and _says(hit.content, old, new))
+                for hit, exchange in exchanges:
+                    is_source = depth in (exchange if old.source == NOTE else exchange[:1])
+                    if is_source and _says(hit.content, old, new):
+                        yield hit.id, new
 
 
 def _of_entries(hits: list[Hit], path: TurnPath) -> Iterator[tuple[str, Memory]]:

@@ -7,6 +7,7 @@ changes. Its column is named ``trail``.
 """
 
 import threading
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import partial, wraps
@@ -163,6 +164,22 @@ class TurnPath:
 
     def record_at(self, depth: int) -> Record:
         return self.timeline.record(self.id_at(depth))
+
+    def depth_of_message(self, count: int, after: Record) -> int:
+        """Of the ``count``-th shown message after this turn, or of the last one if there are fewer."""
+        head, shown = self.head, after.totals.shown
+        count = min(count, head.totals.shown - shown)
+        # No turn holds two messages, so it lies at least as far ahead as there are messages to go.
+        low = high = after.depth + count
+        if head.depth - after.depth == head.totals.shown - shown:
+            return low
+
+        def passed(depth: int) -> int:
+            return self.record_at(depth).totals.shown - shown
+
+        while passed(high) < count:
+            low, high = high + 1, min(2 * high - after.depth, head.depth)
+        return bisect_left(range(high), count, low, key=passed)
 
     def holds(self, id: int, depth: int) -> bool:
         """Whether the turn with this id and depth is the head or one of its ancestors."""

@@ -187,18 +187,39 @@ def test_archived_messages_leave_the_window_but_stay_stored_and_searchable(runti
     assert seventh.text in session.render().text
 
 
-@pytest.mark.parametrize(("buffer", "changes"), [(2, 0), (8, 3), (8, 40)])
-def test_the_scene_that_the_window_cuts_is_told_however_many_turns_it_has(runtime, buffer, changes):
-    session, turns = story(runtime, state={"oil": 0}), []
-    for number in range(8):
-        turns.append(session.append("user", f"I promise to light lamp {number} at the harbour."))
+def play(session, texts, changes):
+    """With ``changes`` turns after each message that hold none."""
+    turns = []
+    for number, text in enumerate(texts):
+        turns.append(session.append("user", text))
         for _ in range(changes):
-            session.apply([{"op": "increment", "path": "/oil", "value": 1}])
+            session.apply([{"op": "add", "path": "/oil", "value": number}])
+    return turns
+
+
+@pytest.mark.parametrize(("buffer", "changes"), [(8, 0), (2, 0), (8, 1), (8, 40)])
+def test_a_scene_is_told_once_one_of_its_messages_has_left_the_window(runtime, buffer, changes):
+    session = story(runtime)
+    session.apply([{"op": "add", "path": "/oil", "value": 9}])
+    turns = play(
+        session, [f"I promise to light lamp {number} at the harbour." for number in range(16)], changes
+    )
     session.consolidate()
-    session.memory.update(session.memory.by_tag("scene")[0].id, "Kai lit every lamp.")
+    scenes = sorted(session.memory.by_tag("scene"), key=lambda each: each.turn_id)
+    for scene, text in zip(scenes, ["First.", "Second."], strict=True):
+        session.memory.update(scene.id, text)
     session.configure(preset=settings(buffer=buffer))
-    session.archive(turns[0].id)
-    assert [each.content for each in summaries(session)] == ["Kai lit every lamp."]
+    for first_in_window, told in [(0, 0), (1, 1), (8, 1), (9, 2)]:
+        session.archive(turns[first_in_window].parent)
+        assert [each.content for each in summaries(session)] == ["First.", "Second."][:told]
+
+
+@pytest.mark.parametrize("changes", [0, 1, 40])
+def test_a_message_that_leaves_the_window_before_its_scene_ends_is_quoted(runtime, changes):
+    session = story(runtime, preset=settings(consolidate=True, buffer=32))
+    session.append("user", "My sister Mira lives in Oslo.")
+    play(session, ["The rain drums on and the nets are mended slowly. " * 9] * 29, changes)
+    assert ["Oslo" in each.content for each in summaries(session, budget=1200)] == [True]
 
 
 def test_keep_archives_all_but_the_last_messages(runtime):

@@ -224,12 +224,18 @@ def test_a_companion_knows_when_it_learnt_a_fact_and_what_day_it_is(runtime, clo
     )
 
 
-@pytest.fixture
-def moved(runtime):
+def change_state(story, times):
+    for number in range(times):
+        story.apply([{"op": "add", "path": "/oil", "value": number}])
+
+
+@pytest.fixture(params=[0, 1, 40], ids="{} turns before the reply".format)
+def moved(runtime, request):
     """In a language whose corrections are not known by their wording."""
     memory = {"consolidate": False, "facts_share": 0, "k": 3}
     story = new_story(runtime, preset={"extends": "roleplay", "memory": memory})
     story.append("user", "Trabajo en la curtiduría.")
+    change_state(story, request.param)
     note(story, "Kai trabaja en la curtiduría.")
     chatter(story, 40)
     note(story, "Kai es panadero.", replaces="Kai trabaja en la curtiduría.")
@@ -248,6 +254,25 @@ def test_a_recalled_message_comes_with_the_correction_of_the_note_that_answered_
 def test_a_templates_search_puts_a_correction_above_what_it_outdates(moved):
     source = '{% message "system" %}{{ memories.search("curtiduría", k=2) | join("|") }}{% endmessage %}'
     assert moved.render(preset={"source": source}).text == "Kai es panadero.|Kai: Trabajo en la curtiduría."
+
+
+@pytest.mark.parametrize("is_consolidated", [False, True])
+@pytest.mark.parametrize("changes", [0, 1, 40])
+def test_a_message_is_not_quoted_once_the_note_that_answered_it_is_replaced(
+    runtime, changes, is_consolidated
+):
+    story = new_story(runtime, preset={"extends": "roleplay", "memory": {"recall": False}})
+    story.append("user", "My sister Mira lives in Oslo.")
+    change_state(story, changes)
+    note(story, "Mira lives in Oslo.", about="Mira")
+    story.append("user", "Well, think again.")
+    note(story, "Mira has a house by the sea at Lima now.", about="Mira", replaces="Mira lives in Oslo.")
+    chatter(story, 4)
+    if is_consolidated:
+        story.consolidate()
+    story.archive(story.head.parent)
+    text = story.render().text
+    assert "Lima" in text and "Oslo" not in text
 
 
 @pytest.mark.parametrize(("share", "label"), [(0.2, "facts"), (0, "recall")])

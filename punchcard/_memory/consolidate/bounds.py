@@ -4,7 +4,6 @@ Going back into a finished scene and consolidating there makes a shorter one of 
 longer one is on the path too, the shorter gives way.
 """
 
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -31,7 +30,7 @@ class Bounds(NamedTuple):
 
 def next_bounds(path: TurnPath, progress: Progress, buffer: int) -> Bounds:
     """The scene starts where ``progress`` ends, unless that is inside a longer one."""
-    end = depth_of_message(path, progress.shown + buffer, progress.depth)
+    end = path.depth_of_message(buffer, path.record_at(progress.depth))
     for row in finished_ahead(path, progress, buffer):
         before = progress_on(path, _last_before(row)) if _last_before(row) < progress.depth else progress
         if path.record_at(_last_before(row)).totals.shown == before.shown:
@@ -47,8 +46,8 @@ def next_bounds(path: TurnPath, progress: Progress, buffer: int) -> Bounds:
 
 def finished_ahead(path: TurnPath, progress: Progress, buffer: int) -> list[ItemRow]:
     """The next scenes on the path that the progress has yet to take up again, the shortest first."""
-    end = depth_of_message(path, progress.shown + buffer, progress.depth)
-    reach = depth_of_message(path, progress.shown + 2 * buffer, end)
+    end = path.depth_of_message(buffer, path.record_at(progress.depth))
+    reach = path.depth_of_message(buffer, path.record_at(end))
     ahead = partial(items.rows_on, path, depth=max(reach, end + 2 * buffer), floor=progress.depth + 1)
     skips = [
         row for row in _of_scenes(ahead(SKIP)) if path.record_at(row.depth).totals.shown > progress.shown
@@ -86,17 +85,3 @@ def _around(timeline: Timeline, turn: Record) -> list[ItemRow]:
 def _of_scenes(skips: Iterable[ItemRow]) -> Iterator[ItemRow]:
     """A scene whose summary the host has changed is read again within the same bounds."""
     return (row for row in skips if Item.of(row).body[0] in ("scene", "reflection"))
-
-
-def depth_of_message(path: TurnPath, shown: int, after: int) -> int:
-    """Of the ``shown``-th message of the history, or of the last one if there are fewer."""
-    shown = min(shown, path.head.totals.shown)
-
-    def count(depth: int) -> int:
-        return path.record_at(depth).totals.shown
-
-    # No turn holds two messages, so it lies at least as far ahead as there are messages to go.
-    low = after + shown - count(after)
-    if count(low) >= shown:
-        return low
-    return bisect_right(range(path.head.depth + 1), shown - 1, low, key=count)

@@ -10,7 +10,7 @@ from ..entry import fingerprint
 from ..repository import ARCHIVE, first_unarchived
 from ..rules.summary import reflect
 from .batch import Batch
-from .bounds import SCENE, depth_of_message, finished_ahead, next_bounds, removals_around, removals_inside
+from .bounds import SCENE, finished_ahead, next_bounds, removals_around, removals_inside
 from .layers import add_scene, add_summary, is_quoted, quoted_lines
 from .learning import Learner
 from .llm_tasks import LlmTasks
@@ -136,7 +136,7 @@ def _config(setup: Setup) -> str:
 
 def _archive(batch: Batch, messages: int) -> None:
     path, floor = batch.path, first_unarchived(batch.path)
-    archived = path.record_at(min(max(floor - 1, 0), path.head.depth)).totals.shown
-    if messages > archived:
-        batch.drafts.append(Draft(ARCHIVE, "", depth_of_message(path, messages, 0) + 1, path.head, since=0))
-        batch.report.count("archived", messages - archived)
+    last = path.record_at(min(max(floor - 1, 0), path.head.depth))
+    if (more := messages - last.totals.shown) > 0:
+        batch.drafts.append(Draft(ARCHIVE, "", path.depth_of_message(more, last) + 1, path.head, since=0))
+        batch.report.count("archived", more)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from datetime import date
-from itertools import chain, islice
+from itertools import chain
 from typing import NamedTuple
 
 from ..._access import GLOBAL, Access
@@ -115,7 +115,7 @@ class Summaries:
         key = (path.timeline.number, window)
         read = self._reads.get(key)
         if read is None or not read.holds_on(path, position):
-            progress, written = _told_through(path, window - 1)
+            progress, written = _told_through(path, _last_message_before(path, window))
             found = ((layer, written.get(id)) for layer, id in progress.layers())
             layers = [(layer, each, tuple(lines_of(each))) for layer, each in found if each is not None]
             weight = 4096 + sum([2 * len(each.content) + 1024 for _, each, _ in layers])
@@ -124,15 +124,18 @@ class Summaries:
         return read.layers, read.reached
 
     def waiting(self, path: TurnPath, setup: Setup, reached: int, window: int, most: int) -> list[Line]:
-        """Quotes from the last ``most`` turns that have left the window, and that no scene holds yet."""
-        if reached >= window - 1:
+        """Quotes from the last ``most`` messages that have left the window, and that no scene holds yet."""
+        last = _last_message_before(path, window) if reached < window - 1 else None
+        if last is None or last.depth <= reached:
             return []
-        last = path.record_at(min(window - 1, path.head.depth))
         key = (path.timeline.number, last.id, reached, most, *setup.cards, setup.user)
         found = self._waiting.get(key)
         if found is None:
-            records = list(islice(path.timeline.walk(last), min(last.depth - reached, most)))[::-1]
-            found = _quote(records, setup)
+            records: list[Record] = []
+            while last is not None and last.depth > reached and len(records) < most:
+                records.append(last)
+                last = path.timeline.earlier(last.previous)
+            found = _quote(records[::-1], setup)
             if not path.timeline.db.is_writing:
                 self._waiting.put(key, found, 1024 * (len(found) + 1))
         return found
@@ -154,8 +157,15 @@ def _quote(records: list[Record], setup: Setup) -> list[Line]:
     return sorted(found, key=lambda line: line.depth)
 
 
-def _told_through(path: TurnPath, depth: int) -> tuple[Progress, dict[str, Memory]]:
-    """The first progress that reaches ``depth``, or else the last before it; and its summaries."""
+def _last_message_before(path: TurnPath, window: int) -> Record | None:
+    return path.timeline.earlier(path.record_at(min(window - 1, path.head.depth)).last_shown)
+
+
+def _told_through(path: TurnPath, message: Record | None) -> tuple[Progress, dict[str, Memory]]:
+    """The first progress that reaches the message, or else the last before it; and its summaries."""
+    if message is None:
+        return Progress(), {}
+    depth = message.depth
     for row in chain(items.rows_from(path, PROGRESS, depth), items.rows_on(path, PROGRESS, depth - 1)):
         progress = Progress(*Item.of(row).body)
         written = repository.as_written(path, [id for _, id in progress.layers()])
