@@ -29,7 +29,9 @@ def add_key(runtime, tenant):
 def serving(runtime, **settings):
     """Gives a client of the server."""
     app = create_app(runtime, Settings(**settings))
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
+    # By default it would close an idle connection after 5 s, just as httpx may still reuse it.
+    config = uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_keep_alive=75)
+    server = uvicorn.Server(config)
     with listen("127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=[[listener]])
