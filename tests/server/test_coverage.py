@@ -28,9 +28,7 @@ REASONS = {
     "POST ingest makes it in two steps, by prepare_ingest": ["Session.ingest"],
     "its timer would live in one worker: call POST memories/consolidate on your own": ["Memories.schedule"],
     "the key chooses the tenant": ["Runtime.tenant"],
-    "the operator opens, sets up and closes the runtime": [
-        *("Runtime.close", "Runtime.limits", "Runtime.runs_scripts")
-    ],
+    "the operator opens, sets up and closes the runtime": ["Runtime.close", "Runtime.limits"],
     "it reaches every tenant, so no tenant's key may: the operator has the command line": [
         *("Runtime.admin", "Admin.add_key", "Admin.list_keys", "Admin.revoke_key", "Admin.back_up"),
         *("Admin.check", "Admin.store_name", "Admin.has_keys"),
