@@ -66,9 +66,9 @@ def log_as_json() -> None:
     _log.setLevel(logging.INFO)
 
 
-def make_server(app: FastAPI, grace: int, *, is_worker: bool = False) -> uvicorn.Server:
+def make_config(app: FastAPI, grace: int, *, is_worker: bool = False) -> uvicorn.Config:
     """uvicorn takes uvloop if it is installed. On Windows it must know whether the socket is shared."""
-    config = uvicorn.Config(
+    return uvicorn.Config(
         app,
         http=_Http,
         workers=2 if is_worker else 1,
@@ -77,9 +77,13 @@ def make_server(app: FastAPI, grace: int, *, is_worker: bool = False) -> uvicorn
         server_header=False,
         ws="none",
         timeout_graceful_shutdown=grace,
+        # The default of 5 s would close an idle connection just as httpx may still reuse it.
         timeout_keep_alive=75,
     )
-    server = uvicorn.Server(config)
+
+
+def make_server(app: FastAPI, grace: int, *, is_worker: bool = False) -> uvicorn.Server:
+    server = uvicorn.Server(make_config(app, grace, is_worker=is_worker))
     # The caches are millions of objects, which the collector would otherwise walk every few turns.
     gc.set_threshold(_YOUNG_OBJECTS)
     # uvicorn raises the signal again when it is done, which would end the process with the store open.

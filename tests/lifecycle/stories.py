@@ -40,6 +40,12 @@ def chatter(session, messages, seed=0):
     return turns
 
 
+def change_state(session, times):
+    """Turns that hold no message."""
+    for number in range(times):
+        session.apply([{"op": "add", "path": "/oil", "value": number}])
+
+
 def contents(memory, type="fact", **options):
     return [each.content for each in memory.all(**options) if each.type == type]
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import punchcard
-from tests.lifecycle.stories import chatter, contents, eventually, settings, story, summaries
+from tests.lifecycle.stories import change_state, chatter, contents, eventually, settings, story, summaries
 
 
 def test_a_story_of_a_thousand_turns_consolidates_and_still_recalls_turn_seven(runtime):
@@ -190,17 +190,16 @@ def test_archived_messages_leave_the_window_but_stay_stored_and_searchable(runti
 def play(session, texts, changes):
     """With ``changes`` turns after each message that hold none."""
     turns = []
-    for number, text in enumerate(texts):
+    for text in texts:
         turns.append(session.append("user", text))
-        for _ in range(changes):
-            session.apply([{"op": "add", "path": "/oil", "value": number}])
+        change_state(session, changes)
     return turns
 
 
 @pytest.mark.parametrize(("buffer", "changes"), [(8, 0), (2, 0), (8, 1), (8, 40)])
 def test_a_scene_is_told_once_one_of_its_messages_has_left_the_window(runtime, buffer, changes):
     session = story(runtime)
-    session.apply([{"op": "add", "path": "/oil", "value": 9}])
+    change_state(session, 1)
     turns = play(
         session, [f"I promise to light lamp {number} at the harbour." for number in range(16)], changes
     )

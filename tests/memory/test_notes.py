@@ -3,6 +3,7 @@ import re
 import pytest
 
 import punchcard
+from tests.lifecycle.stories import change_state
 from tests.memory.sheets import note, section, sheet
 from tests.memory.stories import ONLY_ANN, chatter, new_story
 
@@ -222,11 +223,6 @@ def test_a_companion_knows_when_it_learnt_a_fact_and_what_day_it_is(runtime, clo
         prompt.text.endswith("Today is Monday, 2031-03-10.")
         and not punchcard.load_preset("companion").warnings
     )
-
-
-def change_state(story, times):
-    for number in range(times):
-        story.apply([{"op": "add", "path": "/oil", "value": number}])
 
 
 @pytest.fixture(params=[0, 1, 40], ids="{} turns before the reply".format)

@@ -11,7 +11,7 @@ import httpx
 import uvicorn
 
 from punchcard.server import Settings, create_app
-from punchcard.server.running import listen
+from punchcard.server.running import listen, make_config
 
 CARD = {"name": "Ann", "description": "A miller.", "first_mes": "Welcome to the mill, {{user}}."}
 STATE = {"gold": [10, "Coins in the purse"]}
@@ -29,9 +29,7 @@ def add_key(runtime, tenant):
 def serving(runtime, **settings):
     """Gives a client of the server."""
     app = create_app(runtime, Settings(**settings))
-    # By default it would close an idle connection after 5 s, just as httpx may still reuse it.
-    config = uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_keep_alive=75)
-    server = uvicorn.Server(config)
+    server = uvicorn.Server(make_config(app, grace=600))
     with listen("127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=[[listener]])

@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -22,6 +21,7 @@ from punchcard._memory.search.corpus import SCAN_ROWS
 from punchcard._turn import retell
 from punchcard.server import Upstream
 from punchcard.server.running import listen
+from tests.lifecycle.stories import eventually
 from tests.postgres import is_listening
 from tests.server.crowd import Crowd
 from tests.server.serving import CARD, MockModel, add_key, serve_command, serving
@@ -30,13 +30,6 @@ from tests.server.test_command import run
 HELLO = {"role": "user", "text": "Hello."}
 # More than the server has threads or connections.
 MANY = 45
-
-
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def open_requests(client):
@@ -53,7 +46,7 @@ def test_healthz_answers_while_every_thread_and_connection_is_busy(store):
             waiting = [
                 pool.submit(client.post, f"/v1/sessions/{each.id}/turns", json=HELLO) for each in sessions
             ]
-            until(lambda: open_requests(client) == MANY)
+            eventually(lambda: open_requests(client) == MANY)
             assert client.get("/healthz").status_code == 200
             assert not any(each.done() for each in waiting)
         assert {each.result().status_code for each in waiting} == {201}
@@ -67,7 +60,7 @@ def test_healthz_is_a_503_when_the_store_fails_or_hangs(monkeypatch):
             patch.setattr(punchcard.Admin, "ping", lambda self: go_on.wait(120))
             assert client.get("/healthz").status_code == 503
             go_on.set()
-        until(lambda: client.get("/healthz").status_code == 200)
+        eventually(lambda: client.get("/healthz").status_code == 200)
         runtime.close()
         assert client.get("/healthz").status_code == 503
 
@@ -90,7 +83,7 @@ def test_writers_that_wait_for_one_story_leave_the_server_to_the_others(postgres
         busy, _ = (runtime.create_session(CARD, id=id) for id in ("busy", "other"))
         with ThreadPoolExecutor(MANY) as pool, busy.transaction():
             waiting = [pool.submit(client.post, f"/v1/sessions/busy/{route}", json=body) for _ in range(MANY)]
-            until(lambda: open_requests(client) == MANY)
+            eventually(lambda: open_requests(client) == MANY)
             assert client.post("/v1/sessions/other/turns", json=HELLO).status_code == 201
             assert not any(each.done() for each in waiting)
         assert all(each.result().is_success for each in waiting)
@@ -135,7 +128,7 @@ def workers(tmp_path):
             options = {"log": log, "env": os.environ | {"TMPDIR": str(tmp_path)}}
             command = serve_command("--workers", 2, "--store", tmp_path / "story.db", *arguments, **options)
             server = Workers(stack.enter_context(command), tmp_path / "log")
-            until(lambda: len(server.pids()) == 2)
+            eventually(lambda: len(server.pids()) == 2)
             return server
 
         yield start
@@ -146,7 +139,7 @@ def resting(worker):
     """Meanwhile the other one takes every new connection."""
     worker.suspend()
     try:
-        until(lambda: worker.status() == psutil.STATUS_STOPPED)
+        eventually(lambda: worker.status() == psutil.STATUS_STOPPED)
         yield
     finally:
         worker.resume()
@@ -161,7 +154,7 @@ def test_workers_share_a_rate_and_their_metrics_and_end_with_their_parent(worker
     for key, worker in ((hers, first), (hers, second), (his, second)):
         with resting(worker):
             statuses.append(server.get("/v1/sessions", headers=key).status_code)
-            until(lambda: sum(line["event"] == "request" for line in server.lines()) == len(statuses))
+            eventually(lambda: sum(line["event"] == "request" for line in server.lines()) == len(statuses))
     assert statuses == [200, 429, 200]
     # It dies with a request open, which must not stay in the count.
     address = ("127.0.0.1", urlsplit(server.url).port)
@@ -172,7 +165,7 @@ def test_workers_share_a_rate_and_their_metrics_and_end_with_their_parent(worker
         )
         assert b" 100 " in stuck.recv(100)
         first.kill()
-        until(lambda: len(server.pids()) == 3)
+        eventually(lambda: len(server.pids()) == 3)
     metrics = server.get("/metrics", headers=operators).text
     assert 'punchcard_requests_total{method="GET",route="/v1/sessions",status="200"} 2.0' in metrics
     assert "punchcard_requests_open 1.0" in metrics
@@ -180,7 +173,7 @@ def test_workers_share_a_rate_and_their_metrics_and_end_with_their_parent(worker
         living = re.findall(r'process_cpu_seconds_total\{worker="(\d+)"', metrics)
         assert sorted(map(int, living)) == sorted(server.pids()[1:])
     server.process.kill()
-    until(lambda: not is_listening(urlsplit(server.url).port))
+    eventually(lambda: not is_listening(urlsplit(server.url).port))
 
 
 def test_a_killed_worker_is_replaced_and_no_turn_is_lost_or_doubled(workers, tmp_path):
@@ -212,7 +205,7 @@ def test_workers_index_and_summarise_one_story_together(workers, tmp_path):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(play, range(24)))
-    until(lambda: list(tmp_path.glob("story.db.index/*/*/manifest")))
+    eventually(lambda: list(tmp_path.glob("story.db.index/*/*/manifest")))
     server.process.terminate()
     assert server.process.wait(120) == 0
     assert [line for line in server.lines() if line["level"] != "info"] == []
